@@ -1,0 +1,1 @@
+//! A Java virtual machine that replaces java on PATH.

@@ -1,0 +1,1 @@
+//! The flag table and the VM's options.

@@ -1,0 +1,1 @@
+//! Reads the JDK's module image.

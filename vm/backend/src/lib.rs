@@ -1,0 +1,1 @@
+//! Lowers the optimiser's SSA form to Cranelift.

@@ -1,0 +1,1 @@
+//! The templates behind the interpreter and the baseline compiler, and the stubs.

@@ -1,0 +1,1 @@
+//! Spaces, allocation and collectors.

@@ -1,0 +1,1 @@
+//! Tiering policy, compiler threads, code installation and deoptimisation.

@@ -1,0 +1,1 @@
+//! JNI, the JVM functions, Unsafe and method handles.

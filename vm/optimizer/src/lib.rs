@@ -1,0 +1,1 @@
+//! The optimising compiler's SSA form and passes.

@@ -1,0 +1,1 @@
+//! Boots, wires and shuts down the VM.
