@@ -1,1 +1,5 @@
 //! Spaces, allocation and collectors.
+
+pub mod barrier;
+pub mod memory;
+pub mod roots;
