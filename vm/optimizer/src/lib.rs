@@ -1,1 +1,31 @@
-//! The optimising compiler's SSA form and passes.
+//! The optimising compiler of levels 1 and 4: bytecode in, optimised SSA form out.
+//!
+//! It knows the live VM only through [`Vm`], and nothing of machine code.
+
+#![forbid(unsafe_code)]
+
+/// Declares an enumeration whose values have names for logs, flags and counters.
+macro_rules! named {
+    ($(#[$meta:meta])* $type:ident { $($(#[$doc:meta])* $value:ident = $name:literal,)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+        #[repr(u8)]
+        pub enum $type { $($(#[$doc])* $value,)* }
+
+        impl $type {
+            /// Indexed by `value as usize`.
+            pub const ALL: &[Self] = &[$(Self::$value,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$value => $name,)* }
+            }
+        }
+    };
+}
+
+pub mod ir;
+mod request;
+pub mod vm;
+
+pub use request::{Bailout, Compiled, EscapeDecision, InliningDecision, Level, Options, Pass, Request};
+pub use vm::Vm;
