@@ -1,1 +1,30 @@
-//! The flag table and the VM's options.
+//! The flag table, and the VM's options: what `JNI_CreateJavaVM` is given, turned into what the VM acts on.
+//!
+//! ```
+//! use merapi_flags::{Flags, flag};
+//! assert_eq!(Flags::default().get(flag::NewRatio), 2);
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod compile_commands;
+mod console;
+mod flags;
+mod host;
+mod options;
+mod print;
+mod release;
+mod table;
+mod value;
+
+pub use compile_commands::CompileCommands;
+pub use console::{Console, Stop, Stream};
+pub use flags::{Flag, FlagType, Flags, Origin, SetError};
+pub use host::Host;
+pub use merapi_log::{self as log, parse_size};
+pub use options::{
+    Agent, Assertions, ExecutionMode, Fate, OptionRecord, Sharing, Source, VmOptions, split_quoted, without_bom,
+};
+pub use release::JdkRelease;
+pub use table::{Audience, Effect, FlagId, Spec, flag};
+pub use value::{Type, Value};

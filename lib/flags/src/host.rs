@@ -1,0 +1,52 @@
+//! The facts about the machine and the environment that options depend on.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::thread;
+
+use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
+
+#[derive(Clone, Debug, Default)]
+pub struct Host {
+    /// The machine's memory, in bytes.
+    pub memory: u64,
+    /// The control group's limit on memory.
+    pub memory_limit: Option<u64>,
+    /// The processors that affinity and the control group leave us.
+    pub processors: u32,
+    /// The home to use when no option names one, as when a program embeds the VM.
+    pub java_home: Option<PathBuf>,
+    /// `JAVA_TOOL_OPTIONS`
+    pub tool_options: Option<OsString>,
+    /// `_JAVA_OPTIONS`
+    pub overriding_options: Option<OsString>,
+    /// `LD_LIBRARY_PATH`
+    pub library_path: Option<OsString>,
+}
+
+impl Host {
+    pub fn detect() -> Host {
+        // Without /proc there is nothing to go by, and a modest machine is assumed.
+        let (memory, memory_limit) = detect_memory().unwrap_or((4 << 30, None));
+        Host {
+            memory,
+            memory_limit,
+            processors: thread::available_parallelism().map_or(1, |count| count.get() as u32),
+            java_home: None,
+            tool_options: env::var_os("JAVA_TOOL_OPTIONS"),
+            overriding_options: env::var_os("_JAVA_OPTIONS"),
+            library_path: env::var_os("LD_LIBRARY_PATH"),
+        }
+    }
+}
+
+fn detect_memory() -> Option<(u64, Option<u64>)> {
+    let mut system = System::new().ok()?;
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    let pid = sysinfo::get_current_pid().ok()?;
+    let nothing = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, nothing);
+    let limit = system.process(pid)?.cgroup_limits().map(|limits| limits.total_memory);
+    Some((system.total_memory(), limit))
+}

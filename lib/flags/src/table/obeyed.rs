@@ -1,0 +1,161 @@
+//! Flags that act.
+
+declare! {
+    Obeyed, from 0;
+
+    // Heap
+    MaxHeapSize: size_t = 130_862_280, "product" => "Largest size of the heap (-Xmx).";
+    InitialHeapSize: size_t = 0, "product" => "Size of the heap at start (-Xms).";
+    MinHeapSize: size_t = 0, "product" => "Size below which the heap does not shrink (-Xms).";
+    NewSize: size_t = 1_363_144, "product" => "Size of the young generation at start (-Xmn).";
+    MaxNewSize: size_t = u64::MAX, "product" => "Largest size of the young generation (-Xmn).";
+    NewRatio: uintx = 2, "product", [0, u64::MAX - 1]
+        => "How many times larger the old generation is than the young one.";
+    SurvivorRatio: uintx = 8, "product", [1, u64::MAX - 2] => "How many times larger eden is than one survivor space.";
+    UseAdaptiveSizePolicy: bool = true, "product" => "Resize the generations as the program runs.";
+    MaxTenuringThreshold: uintx = 15, "product", [0, 16]
+        => "Young collections that an object survives before it is promoted.";
+    TargetSurvivorRatio: uintx = 50, "product", [0, 100]
+        => "Percentage of a survivor space above which objects are promoted early.";
+    PretenureSizeThreshold: size_t = 0, "product"
+        => "Objects of more bytes than this start in the old generation; 0 sets no such size.";
+    HandlePromotionFailure: bool = true, "product"
+        => "Risk a young collection when the old generation has room for an average promotion.";
+    UseTLAB: bool = true, "product" => "Give each thread a private piece of eden to allocate from.";
+    TLABSize: size_t = 0, "product" => "Bytes in a thread's piece of eden; 0 adapts it.";
+    TLABWasteTargetPercent: uintx = 1, "product", [1, 100]
+        => "Percentage of eden that threads' unused pieces may take.";
+    MetaspaceSize: size_t = 21 << 20, "product" => "Class metadata size at which classes are first unloaded.";
+    MaxMetaspaceSize: size_t = u64::MAX, "product" => "Limit on class metadata.";
+    MaxDirectMemorySize: uint64_t = 0, "product", [0, 9_223_372_036_854_775_807]
+        => "Limit on direct buffers; unless set, the heap's limit.";
+    MaxRAM: uint64_t = 128 << 30, "pd product" => "Memory to assume in place of the machine's or the container's.";
+    MaxRAMPercentage: double = 25.0, "product", [0.0, 100.0] => "Default heap limit, as a percentage of memory.";
+    MinRAMPercentage: double = 50.0, "product", [0.0, 100.0]
+        => "Default heap limit on machines with very little memory, as a percentage.";
+    InitialRAMPercentage: double = 1.5625, "product", [0.0, 100.0]
+        => "Default initial heap, as a percentage of memory.";
+    MaxRAMFraction: uintx = 4, "product", [1, u64::MAX] => "Sets MaxRAMPercentage to 100 divided by this.";
+    MinRAMFraction: uintx = 2, "product", [1, u64::MAX] => "Sets MinRAMPercentage to 100 divided by this.";
+    InitialRAMFraction: uintx = 64, "product", [1, u64::MAX] => "Sets InitialRAMPercentage to 100 divided by this.";
+    ErgoHeapSizeLimit: size_t = 0, "product" => "Cap on the default heap limit; 0 sets none.";
+    AlwaysPreTouch: bool = false, "product" => "Touch heap pages as soon as they are committed.";
+    DisableExplicitGC: bool = false, "product" => "Make System.gc() do nothing.";
+    ParallelGCThreads: uint = 0, "product" => "Threads that collect.";
+    UseSerialGC: bool = false, "product" => "Collect with one thread.";
+    SoftRefLRUPolicyMSPerMB: intx = 1000, "product", [0, i64::MAX]
+        => "Milliseconds that an unused soft reference is kept for each free MiB.";
+    ClassUnloading: bool = true, "product" => "Unload the classes of unreachable loaders.";
+    ExitOnOutOfMemoryError: bool = false, "product" => "Exit with status 3 at the first OutOfMemoryError.";
+    CrashOnOutOfMemoryError: bool = false, "product" => "Abort at the first OutOfMemoryError.";
+    OnOutOfMemoryError: ccstrlist = "", "product"
+        => "Shell commands, separated by semicolons, to run at the first OutOfMemoryError.";
+    PrintGC: bool = false, "product" => "Same as -Xlog:gc.";
+    PrintGCDetails: bool = false, "product" => "Same as -Xlog:gc*.";
+
+    // Compilers
+    UseCompiler: bool = true, "product" => "Compile hot methods (off with -Xint).";
+    UseInterpreter: bool = true, "product" => "Interpret methods until they are hot (off with -Xcomp).";
+    TieredCompilation: bool = true, "pd product"
+        => "Pass methods through profiling baseline code before optimising them.";
+    TieredStopAtLevel: intx = 4, "product", [0, 4]
+        => "Highest level to compile at: 0 interpreter, 1 quick, 2 and 3 baseline, 4 optimised.";
+    CompileThreshold: intx = 10000, "pd product"
+        => "Calls plus loop iterations before a method is compiled, when tiering is off.";
+    CompileThresholdScaling: double = 1.0, "product", [0.0, f64::MAX]
+        => "Factor applied to every compile threshold that is not set explicitly.";
+    OnStackReplacePercentage: intx = 140, "pd product"
+        => "With tiering off, scales CompileThreshold for running loops.";
+    InterpreterProfilePercentage: intx = 33, "product", [0, 100]
+        => "With tiering off, subtracted from OnStackReplacePercentage.";
+    UseOnStackReplacement: bool = true, "pd product" => "Move a running loop into compiled code.";
+    UseCounterDecay: bool = true, "product" => "With tiering off, let call counts fade with time.";
+    Tier3InvocationThreshold: intx = 200, "product", [0, 2_147_483_647]
+        => "Calls before a method gets profiling baseline code.";
+    Tier3MinInvocationThreshold: intx = 100, "product", [0, 2_147_483_647]
+        => "Calls needed before Tier3CompileThreshold applies.";
+    Tier3CompileThreshold: intx = 2000, "product", [0, 2_147_483_647]
+        => "Calls plus loop iterations before a method gets profiling baseline code.";
+    Tier3BackEdgeThreshold: intx = 60000, "product", [0, 2_147_483_647]
+        => "Loop iterations before a running method gets profiling baseline code.";
+    Tier4InvocationThreshold: intx = 5000, "product", [0, 2_147_483_647] => "Calls before a method is optimised.";
+    Tier4MinInvocationThreshold: intx = 600, "product", [0, 2_147_483_647]
+        => "Calls needed before Tier4CompileThreshold applies.";
+    Tier4CompileThreshold: intx = 15000, "product", [0, 2_147_483_647]
+        => "Calls plus loop iterations before a method is optimised.";
+    Tier4BackEdgeThreshold: intx = 40000, "product", [0, 2_147_483_647]
+        => "Loop iterations before a running method is optimised.";
+    BackgroundCompilation: bool = true, "pd product"
+        => "Keep running a method while it is compiled (off with -Xbatch).";
+    CICompilerCount: intx = 2, "product", [0, 2_147_483_647] => "Threads that compile.";
+    InitialCodeCacheSize: uintx = 2_555_904, "pd product", [4096, u64::MAX] => "Code cache committed at start.";
+    ReservedCodeCacheSize: uintx = 48 << 20, "pd product", [4096, u64::MAX] => "Limit on the code cache.";
+    Inline: bool = true, "product" => "Inline calls.";
+    MaxTrivialSize: intx = 6, "C2 product", [0, 2_147_483_647]
+        => "Bytecode size up to which a method is always inlined.";
+    MaxInlineSize: intx = 35, "C2 product", [0, 2_147_483_647]
+        => "Bytecode size up to which a method is inlined at a lukewarm call.";
+    FreqInlineSize: intx = 325, "C2 pd product", [0, 2_147_483_647]
+        => "Bytecode size up to which a method is inlined at a hot call.";
+    InlineSmallCode: intx = 1000, "C2 pd product", [0, 2_147_483_647]
+        => "Machine code size above which a compiled method is not inlined.";
+    MaxInlineLevel: intx = 15, "C2 product", [0, 2_147_483_647] => "Deepest nesting of inlined calls.";
+    DoEscapeAnalysis: bool = true, "C2 product" => "Find objects that never leave compiled code.";
+    EliminateAllocations: bool = true, "C2 product" => "Replace such objects by their fields.";
+    EliminateLocks: bool = true, "C2 product" => "Drop locking of such objects, and merge adjacent locks.";
+    CompileCommand: ccstrlist = "", "product"
+        => "A command for chosen methods: exclude, compileonly, inline, dontinline or print.";
+    CompileCommandFile: ccstr = "", "product" => "File with one CompileCommand on each line.";
+    CompileOnly: ccstrlist = "", "product" => "Comma-separated methods; no others are compiled.";
+    PrintCompilation: bool = false, "product" => "Print a line for each compiled method.";
+    PrintInlining: bool = false, "diagnostic" => "Print each inlining decision with its reason.";
+    PrintEscapeAnalysis: bool = false, "product"
+        => "Print, for each allocation, whether it was removed or where it escapes.";
+    PrintCodeCache: bool = false, "product" => "Print the code cache's use at exit.";
+    CITime: bool = false, "product" => "Print each level's compile time at exit.";
+
+    // Runtime
+    ThreadStackSize: intx = 1024, "pd product", [0, 1 << 20] => "Stack of a Java thread, in KiB (-Xss).";
+    ActiveProcessorCount: int = -1, "product" => "Processors to assume; -1 asks the system.";
+    UseContainerSupport: bool = true, "product" => "Respect the memory and processor limits of the control group.";
+    BytecodeVerificationLocal: bool = false, "diagnostic" => "Verify classes of the boot loader.";
+    BytecodeVerificationRemote: bool = true, "diagnostic" => "Verify classes of all other loaders.";
+    MaxJavaStackTraceDepth: intx = 1024, "product", [0, 1_073_741_823] => "Frames kept in a stack trace; 0 keeps all.";
+    StackTraceInThrowable: bool = true, "product" => "Record stack traces in exceptions.";
+    ShowCodeDetailsInExceptionMessages: bool = true, "manageable" => "Say in a NullPointerException what was null.";
+    ShowHiddenFrames: bool = false, "diagnostic" => "Keep lambda and method handle frames in stack traces.";
+    AutoBoxCacheMax: intx = 128, "C2 product", [0, 2_147_483_647] => "Largest Integer that boxing shares.";
+    MaxFDLimit: bool = true, "product" => "Raise the limit on open files to its maximum.";
+    ReduceSignalUsage: bool = false, "product" => "Leave SIGINT, SIGTERM, SIGHUP and SIGQUIT alone (-Xrs).";
+    UsePerfData: bool = true, "product" => "Publish counters for jps and jstat.";
+    PerfDisableSharedMem: bool = false, "product" => "Keep those counters out of the temporary directory.";
+    DisableAttachMechanism: bool = false, "product" => "Let no tool attach.";
+    StartAttachListener: bool = false, "product" => "Listen for tools from the start.";
+
+    // Options
+    IgnoreUnrecognizedVMOptions: bool = false, "product" => "Skip unknown options.";
+    UnlockDiagnosticVMOptions: bool = false, "diagnostic" => "Allow the diagnostic flags that follow.";
+    UnlockExperimentalVMOptions: bool = false, "experimental" => "Allow the experimental flags that follow.";
+    PrintCommandLineFlags: bool = false, "product" => "Print the flags that options or ergonomics set.";
+    PrintFlagsFinal: bool = false, "product" => "Print every flag after ergonomics.";
+    PrintFlagsInitial: bool = false, "product" => "Print every flag's default and exit.";
+    PrintFlagsRanges: bool = false, "product" => "Print every numeric flag's range.";
+    PrintVMOptions: bool = false, "product" => "Print each -XX option.";
+    PrintWarnings: bool = true, "product" => "Print warnings about options.";
+    DisplayVMOutputToStderr: bool = false, "product" => "Send the VM's own reports to standard error.";
+
+    // Debugging the VM
+    ScavengeALot: bool = false, "product" => "Run a young collection far more often than needed.";
+    ScavengeALotInterval: uintx = 100, "product", [1, 4_294_967_295]
+        => "Chances to collect between two collections of ScavengeALot.";
+    DeoptimizeALot: bool = false, "product" => "Discard optimised frames far more often than needed.";
+    DeoptimizeALotInterval: uintx = 100, "product", [1, 4_294_967_295]
+        => "Chances to deoptimise between two deoptimisations of DeoptimizeALot.";
+    VerifyAfterGC: bool = false, "product" => "Check the heap after collections.";
+    VerifyAfterGCInterval: uintx = 1, "product", [1, 4_294_967_295]
+        => "Collections between two checks of VerifyAfterGC.";
+    PrintOptimizerIR: bool = false, "product" => "Print the optimiser's form of each method that it compiles.";
+    PrintAssembly: bool = false, "product" => "Print the machine code of each compiled method.";
+    WritePerfMap: bool = false, "product" => "Name compiled code in /tmp/perf-PID.map as it is made, for perf.";
+    DumpPerfMapAtExit: bool = false, "product" => "Write that file at exit.";
+}
