@@ -30,6 +30,17 @@ pub struct InnerClass {
     pub access: ClassAccess,
 }
 
+impl InnerClass {
+    pub(crate) fn from_row(row: &[u8; 8]) -> Self {
+        Self {
+            inner_class: u16_at(row, 0),
+            outer_class: u16_at(row, 2),
+            name_index: u16_at(row, 4),
+            access: ClassAccess::from_bits_truncate(u16_at(row, 6)),
+        }
+    }
+}
+
 /// `name_and_type` is 0 when the class is enclosed by an initialiser.
 #[derive(Clone, Copy, Debug)]
 pub struct EnclosingMethod {
@@ -166,12 +177,7 @@ impl<'a> Attributes<'a> {
     }
 
     pub fn inner_classes(self, pool: ConstantPool<'_>) -> impl ExactSizeIterator<Item = InnerClass> + use<'a> {
-        rows::<8>(self.find(pool, "InnerClasses").unwrap_or_default()).iter().map(|row| InnerClass {
-            inner_class: u16_at(row, 0),
-            outer_class: u16_at(row, 2),
-            name_index: u16_at(row, 4),
-            access: ClassAccess::from_bits_truncate(u16_at(row, 6)),
-        })
+        rows::<8>(self.find(pool, "InnerClasses").unwrap_or_default()).iter().map(InnerClass::from_row)
     }
 
     pub fn enclosing_method(self, pool: ConstantPool<'_>) -> Option<EnclosingMethod> {

@@ -115,6 +115,9 @@ impl<'a> ClassFile<'a> {
         }
         let pool_offsets = pool::scan(bytes, &mut reader)?;
         let mut class = Self::outline(bytes, version, pool_offsets, &mut reader).ok_or_else(FormatError::truncated)?;
+        if checks != Checks::Trusted {
+            crate::check::class(&class)?;
+        }
         if !reader.rest().is_empty() {
             return Err(FormatError::new("Extra bytes at the end of class file {class}"));
         }

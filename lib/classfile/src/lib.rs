@@ -6,8 +6,10 @@
 #![forbid(unsafe_code)]
 
 mod access;
+pub mod analysis;
 pub mod annotations;
 pub mod attributes;
+mod check;
 mod class;
 mod code;
 pub mod descriptor;
@@ -20,6 +22,7 @@ mod reader;
 
 pub use access::{ClassAccess, FieldAccess, MethodAccess};
 pub use attributes::{Attribute, Attributes};
+pub use check::names::{is_class_name, is_modified_utf8};
 pub use class::{Checks, ClassFile, Field, Member, Method, Version};
 pub use code::{Code, Handler, LineNumber, LocalVariable};
 pub use descriptor::{Kind, MethodDescriptor};

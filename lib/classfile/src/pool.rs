@@ -212,6 +212,24 @@ impl<'a> ConstantPool<'a> {
         (self.utf8(self.first(index)), self.utf8(self.second(index)))
     }
 
+    /// The two `Utf8` indices in a `NameAndType`.
+    #[inline]
+    pub fn name_and_type_indices(self, index: u16) -> (u16, u16) {
+        (self.first(index), self.second(index))
+    }
+
+    /// The `NameAndType` of a member reference, dynamic constant or call site.
+    #[inline]
+    pub fn name_and_type_index(self, index: u16) -> u16 {
+        self.second(index)
+    }
+
+    /// The `Class` of a member reference.
+    #[inline]
+    pub fn class_index(self, index: u16) -> u16 {
+        self.first(index)
+    }
+
     #[inline]
     pub fn member_ref(self, index: u16) -> MemberRef<'a> {
         let (name, descriptor) = self.name_and_type(self.second(index));
