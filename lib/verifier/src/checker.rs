@@ -67,7 +67,7 @@ impl<E: Environment> Verifier<'_, E> {
 
     fn check_branch(&mut self, target: u32) -> Outcome<E> {
         let Some(declared) = self.stack_map.at(target) else {
-            let message = match (target as usize) < self.marks.code_length() {
+            let message = match target <= u16::MAX.into() {
                 true => format!("Expecting a stackmap frame at branch target {target}"),
                 false => {
                     let offset = target.wrapping_sub(self.bci) as i32;

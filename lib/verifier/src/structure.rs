@@ -20,10 +20,6 @@ impl Marks {
     pub const NEW: u8 = 4;
     pub const TRY_START: u8 = 8;
 
-    pub fn code_length(&self) -> usize {
-        self.0.len() - 1
-    }
-
     #[inline]
     pub fn has(&self, bci: u32, mark: u8) -> bool {
         self.0.get(bci as usize).is_some_and(|marks| marks & mark != 0)
@@ -58,6 +54,7 @@ impl<E: Environment> Verifier<'_, E> {
     #[cold]
     fn undecodable(&self, bytecode: &[u8]) -> Failure<E> {
         let bci = self.bci;
+        let illegal = format!("Illegal instruction found at offset {bci}");
         match bytecode[bci as usize..] {
             [NEWARRAY, _, ..] => self.fail_either("Illegal newarray instruction", "Bad type passed to newarray"),
             [first, ..] if opcode::info(first).is_some() && !matches!(first, WIDE | TABLESWITCH | LOOKUPSWITCH) => self
@@ -65,7 +62,10 @@ impl<E: Environment> Verifier<'_, E> {
                     "Bad instruction",
                     format_args!("Code stops in the middle of instruction  starting at offset {bci}"),
                 ),
-            _ => self.fail_either("Bad instruction", format_args!("Illegal instruction found at offset {bci}")),
+            [first @ ..=0xee, ..] if opcode::info(first).is_none() => {
+                self.fail_either(format_args!("Bad instruction: {first:02x}"), &illegal)
+            }
+            _ => self.fail_either("Bad instruction", &illegal),
         }
     }
 
@@ -75,10 +75,10 @@ impl<E: Environment> Verifier<'_, E> {
         use Instruction::*;
         let local = |index: u16, kind: Kind| match u32::from(index) + u32::from(kind.slots()) <= max_locals.into() {
             true => Ok(()),
-            false if matches!(instruction, Store(..)) => {
-                Err(self.fail_either("Local variable table overflow", "Illegal local variable number"))
+            false if kind.slots() == 2 && matches!(instruction, Load(..)) => {
+                Err(self.fail_either("get long/double overflows locals", "Illegal local variable number"))
             }
-            false => Err(self.fail("Illegal local variable number")),
+            false => Err(self.fail_either("Local variable table overflow", "Illegal local variable number")),
         };
         let dimensions = |index| descriptor::dimensions(self.pool.class_name(index));
         match instruction {

@@ -4,7 +4,7 @@ use merapi_classfile::{Instruction, Kind, Literal, Tag, opcode};
 
 use crate::Environment;
 use crate::frame::BAD_OPERAND;
-use crate::method::{Failure, Mode, Outcome, Verifier};
+use crate::method::{Failure, Outcome, Verifier};
 use crate::types::{Class, Type};
 
 const WRONG_RETURN: &str = "Wrong return type in function";
@@ -117,11 +117,10 @@ impl<E: Environment> Verifier<'_, E> {
     }
 
     fn leave(&mut self, kind: Kind) -> Outcome<E> {
-        if self.mode == Mode::Inference && kind != Kind::Reference && Type::of(kind) != self.result {
-            return Err(self.fail(WRONG_RETURN));
-        }
         let value = match kind {
-            Kind::Void if self.result != Type::TOP => return Err(self.fail("Method expects a return value")),
+            Kind::Void if self.result != Type::TOP => {
+                return Err(self.fail_either("Method expects a return value", WRONG_RETURN));
+            }
             Kind::Void if self.is_constructor && self.frame.this_is_uninitialized => {
                 let message = "Constructor must call super() or this()";
                 return Err(self.fail_either(format_args!("{message} before return"), message));
