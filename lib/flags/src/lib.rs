@@ -16,15 +16,15 @@ mod print;
 mod release;
 mod table;
 mod value;
+mod words;
 
 pub use compile_commands::CompileCommands;
 pub use console::{Console, Stop, Stream};
 pub use flags::{Flag, FlagType, Flags, Origin, SetError};
 pub use host::Host;
 pub use merapi_log::{self as log, parse_size};
-pub use options::{
-    Agent, Assertions, ExecutionMode, Fate, OptionRecord, Sharing, Source, VmOptions, split_quoted, without_bom,
-};
+pub use options::{Agent, Assertions, ExecutionMode, Fate, OptionRecord, Sharing, Source, VmOptions};
 pub use release::JdkRelease;
 pub use table::{Audience, Effect, FlagId, Spec, flag};
 pub use value::{Type, Value};
+pub use words::{after, split_at, split_quoted, without_bom};

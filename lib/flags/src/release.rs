@@ -9,12 +9,19 @@ pub struct JdkRelease {
     pub feature: u32,
     /// The whole version, such as `17.0.9`.
     pub version: String,
+    /// The version with its build number, such as `17.0.9+9`.
+    pub runtime_version: String,
     pub implementor: String,
 }
 
 impl Default for JdkRelease {
     fn default() -> Self {
-        JdkRelease { feature: 17, version: "17".to_owned(), implementor: String::new() }
+        JdkRelease {
+            feature: 17,
+            version: "17".to_owned(),
+            runtime_version: "17".to_owned(),
+            implementor: String::new(),
+        }
     }
 }
 
@@ -28,8 +35,9 @@ impl JdkRelease {
         let field = |key| text.lines().find_map(|line| Some(line.strip_prefix(key)?.trim().trim_matches('"')));
         let version = field("JAVA_VERSION=")?;
         let feature = version.strip_prefix("1.").unwrap_or(version).split(|c: char| !c.is_ascii_digit()).next()?;
+        let runtime_version = field("JAVA_RUNTIME_VERSION=").unwrap_or(version).to_owned();
         let implementor = field("IMPLEMENTOR=").unwrap_or_default().to_owned();
-        Some(JdkRelease { feature: feature.parse().ok()?, version: version.to_owned(), implementor })
+        Some(JdkRelease { feature: feature.parse().ok()?, version: version.to_owned(), runtime_version, implementor })
     }
 
     /// Debian's packages, and Ubuntu's copies of them, look for JNI libraries in more folders.

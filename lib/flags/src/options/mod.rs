@@ -7,8 +7,6 @@ mod sources;
 mod standard;
 mod xx;
 
-pub use sources::{split_quoted, without_bom};
-
 use std::ffi::OsString;
 use std::fs;
 use std::path::PathBuf;
@@ -254,7 +252,7 @@ impl Parser<'_> {
         }
         if !file.is_empty() {
             match fs::read(&file) {
-                Ok(bytes) => lines = format!("{lines}\n{}", String::from_utf8_lossy(sources::without_bom(&bytes))),
+                Ok(bytes) => lines = format!("{lines}\n{}", String::from_utf8_lossy(crate::without_bom(&bytes))),
                 Err(error) => self.warn(&format!("Cannot read CompileCommandFile {file}: {error}")),
             }
         }

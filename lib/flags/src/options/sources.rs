@@ -2,11 +2,11 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::{Parser, Source, VmOptions};
-use crate::{Flags, Origin, Stop, Stream};
+use crate::{Flags, Origin, Stop, Stream, after, split_quoted, without_bom};
 
 /// Options by which launchers talk to the VM. They are not among the input arguments.
 const LAUNCHER_PROPERTIES: [&str; 3] = ["-Djava.class.path", "-Dsun.java.command", "-Dsun.java.launcher"];
@@ -139,33 +139,4 @@ impl Parser<'_> {
         }
         Ok(())
     }
-}
-
-pub(super) fn after<'a>(text: &'a OsStr, prefix: &str) -> Option<&'a OsStr> {
-    text.as_bytes().strip_prefix(prefix.as_bytes()).map(OsStr::from_bytes)
-}
-
-/// Drops the byte order mark that some editors write.
-pub fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes)
-}
-
-/// Splits at white space, except between single or double quotes, which are dropped. There are no escapes.
-/// Returns `None` if a quote is left open.
-pub fn split_quoted(text: &[u8]) -> Option<Vec<OsString>> {
-    let mut words = Vec::new();
-    let mut word: Option<Vec<u8>> = None;
-    let mut open_quote = None;
-    for &byte in text {
-        match open_quote {
-            Some(quote) if byte == quote => open_quote = None,
-            None if byte.is_ascii_whitespace() => words.extend(word.take()),
-            None if byte == b'"' || byte == b'\'' => {
-                open_quote = Some(byte);
-                word.get_or_insert_default();
-            }
-            _ => word.get_or_insert_default().push(byte),
-        }
-    }
-    open_quote.is_none().then(|| words.into_iter().chain(word).map(OsString::from_vec).collect())
 }

@@ -2,11 +2,9 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 
-use super::sources::after;
 use super::{Agent, ExecutionMode, Parser, Sharing, Subject};
-use crate::{Flag, Origin, Stop, Stream, flag, parse_size};
+use crate::{Flag, Origin, Stop, Stream, after, flag, parse_size, split_at};
 
 /// Options that become numbered properties, which the class library reads as it builds the boot layer.
 const NUMBERED_MODULE_OPTIONS: [(&str, &str); 5] = [
@@ -289,9 +287,4 @@ impl Parser<'_> {
         self.put_property(key, value);
         Ok(())
     }
-}
-
-fn split_at(text: &OsStr, separator: u8) -> (&OsStr, Option<&OsStr>) {
-    let mut parts = text.as_bytes().splitn(2, |&byte| byte == separator).map(OsStr::from_bytes);
-    (parts.next().unwrap_or_default(), parts.next())
 }

@@ -1,0 +1,89 @@
+//! A Merapi home: a JDK-shaped folder of links to a JDK, with Merapi's executables. It is `java.home`, so that
+//! programs which fork `java.home/bin/java` stay on Merapi.
+
+mod jdk;
+mod layout;
+
+use std::ffi::{CStr, OsStr, OsString};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+pub use jdk::Jdk;
+pub use layout::{Executables, populate};
+
+use crate::Result;
+
+/// Marks a folder as a Merapi home, and holds the path of its JDK.
+const MARKER: &str = "lib/merapi-jdk";
+
+pub const DEFAULT_JVM_CFG: &str = include_str!("../../../jvm.cfg");
+
+pub struct Home {
+    pub path: PathBuf,
+    pub jdk: Jdk,
+}
+
+impl Home {
+    /// The home that this executable lies in, or else one in the user's cache, made on first use.
+    pub fn locate() -> Result<Home> {
+        let executable = own_executable()?;
+        // A cached home's executables are links, so the path that was run counts as well as the file behind it.
+        let own = [&executable, &invoked_path()].into_iter().find_map(|path| {
+            let home = path.parent()?.parent()?;
+            Some((jdk_of_home(home)?, fs::canonicalize(home).ok()?))
+        });
+        let jdk = Jdk::find(own.as_ref().map(|(jdk, _)| jdk.as_path()))?;
+        let path = match own {
+            Some((own_jdk, home)) if own_jdk == jdk.path => home,
+            _ => cached_home(&jdk, &executable).unwrap_or_else(|| jdk.path.clone()),
+        };
+        Ok(Home { path, jdk })
+    }
+
+    /// Whether nothing was writable, so that the JDK's own folder serves.
+    pub fn is_plain_jdk(&self) -> bool {
+        self.path == self.jdk.path
+    }
+}
+
+pub fn own_executable() -> Result<PathBuf> {
+    env::current_exe().map_err(|error| format!("Error: Cannot find this executable: {error}"))
+}
+
+/// The path that was passed to `execve`, with links unresolved.
+pub fn invoked_path() -> PathBuf {
+    // SAFETY: the kernel always supplies `AT_EXECFN`, as a C string that lives as long as the process.
+    let path = unsafe { CStr::from_ptr(libc::getauxval(libc::AT_EXECFN) as *const _) };
+    OsStr::from_bytes(path.to_bytes()).into()
+}
+
+pub fn jdk_of_home(home: &Path) -> Option<PathBuf> {
+    Some(OsString::from_vec(fs::read(home.join(MARKER)).ok()?.trim_ascii_end().to_vec()).into())
+}
+
+fn cached_home(jdk: &Jdk, executable: &Path) -> Option<PathBuf> {
+    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let homes = cache.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("merapi/homes");
+    let folder = executable.parent()?;
+
+    // The home holds links, so a rebuilt executable keeps its home; a JDK that gains or loses files does not.
+    let mut hasher = DefaultHasher::new();
+    let modified = |folder| fs::metadata(jdk.path.join(folder)).and_then(|metadata| metadata.modified()).ok();
+    (&jdk.path, modified("lib"), modified("bin"), folder, env!("CARGO_PKG_VERSION"), DEFAULT_JVM_CFG).hash(&mut hasher);
+    layout::OWN_FILES.map(|name| folder.join(name).exists()).hash(&mut hasher);
+    let home = homes.join(format!("jdk-{}-{:016x}", jdk.release.feature, hasher.finish()));
+
+    // Of several processes that race to make it, one wins and the others find its work.
+    let exists = || home.join(MARKER).exists();
+    (exists() || publish(&home, jdk, folder).is_ok() || exists()).then_some(home)
+}
+
+fn publish(home: &Path, jdk: &Jdk, executables: &Path) -> io::Result<()> {
+    let homes = home.parent().unwrap_or(home);
+    fs::create_dir_all(homes)?;
+    let staging = tempfile::tempdir_in(homes)?;
+    populate(staging.path(), jdk, executables, Executables::Linked)?;
+    fs::rename(staging.path(), home)
+}
