@@ -178,3 +178,44 @@ impl Table {
         self.first_free = index;
     }
 }
+
+/// Empties the table for a new heap.
+pub(crate) fn reset(young_start: usize) {
+    *TABLE.lock() = Table { end: 1, first_free: 0, young: Vec::new() };
+    YOUNG_START.store(young_start, Ordering::Relaxed);
+}
+
+/// One more than the highest index in use.
+pub(crate) fn end() -> u32 {
+    TABLE.lock().end
+}
+
+/// The slots that a class owns, with the world stopped.
+pub(crate) fn of_class(class: Meta<ClassHead>) -> impl Iterator<Item = RootSlot> {
+    let first = class.roots.load(Ordering::Relaxed);
+    std::iter::successors(Some(first), |&index| Some(record(index).next.load(Ordering::Relaxed)))
+        .take_while(|&index| index != 0)
+        .map(slot_at)
+}
+
+/// Takes the list of slots that may hold a young object. A collection hands it back with [`relist`].
+pub(crate) fn take_young() -> Vec<u32> {
+    std::mem::take(&mut TABLE.lock().young)
+}
+
+/// Lists those of the slots that hold a young object, and no longer the others, which must be off the list.
+pub(crate) fn relist(indices: impl IntoIterator<Item = u32>) {
+    let mut table = TABLE.lock();
+    let young_start = YOUNG_START.load(Ordering::Relaxed);
+    for index in indices {
+        let owner = &record(index).owner;
+        owner.store(owner.load(Ordering::Relaxed) & !LISTED, Ordering::Relaxed);
+        if slot_at(index).object().is_some_and(|object| object.address() >= young_start) {
+            table.list(index);
+        }
+    }
+}
+
+pub(crate) fn is_listed(slot: RootSlot) -> bool {
+    record(index_of(slot)).owner.load(Ordering::Relaxed) & LISTED != 0
+}

@@ -1,0 +1,267 @@
+//! How large each space should be.
+//!
+//! Adaptive sizing trades time for memory at a fixed rate. Collecting a space of size `S` takes a share `k / S` of the
+//! time, where `k` is measured. Growing it is worth while until one per cent more of the process's memory `M` saves
+//! less than [`MEMORY_PRICE`] per cent of the time, which gives `S = sqrt(k * M / MEMORY_PRICE)`.
+
+use std::time::Duration;
+
+use merapi_layout::address_map::{HEAP_START, MAX_HEAP_SIZE};
+
+use crate::{AgeTable, Config};
+
+const MIB: usize = 1 << 20;
+/// Every capacity is a multiple of this.
+pub(crate) const UNIT: usize = 64 << 10;
+const MIN_HEAP_SIZE: usize = 2 * MIB;
+const MEMORY_PRICE: f64 = 0.15;
+/// What a small program takes outside the heap.
+const OTHER_MEMORY: usize = 40 * MIB;
+const FIRST_YOUNG_SIZE: usize = 10 * MIB;
+const MIN_HEADROOM: usize = 24 * MIB;
+/// The young generation that each collector thread can justify, however little is live.
+const YOUNG_PER_WORKER: usize = 32 * MIB;
+/// The most of the young generation that adaptive sizing gives to one survivor space.
+const MAX_SURVIVOR_SHARE: f64 = 0.25;
+
+fn round_down(size: usize) -> usize {
+    size / UNIT * UNIT
+}
+
+/// A size for each kind of space.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sizes {
+    pub eden: usize,
+    pub survivor: usize,
+    pub old: usize,
+}
+
+/// An average that follows recent samples.
+#[derive(Clone, Copy, Default)]
+struct Average(Option<f64>);
+
+impl Average {
+    fn add(&mut self, sample: f64) {
+        self.0 = Some(self.0.map_or(sample, |average| average + (sample - average) * 0.25));
+    }
+
+    fn get(self) -> f64 {
+        self.0.unwrap_or(0.0)
+    }
+}
+
+/// What a young collection showed.
+pub(crate) struct YoungSample {
+    pub pause: Duration,
+    /// How long the program ran before it.
+    pub interval: Duration,
+    pub promoted: usize,
+    pub survived: usize,
+    /// What was in the survivor space before, and how much of that is still alive.
+    pub earlier_survivors: usize,
+    pub survived_again: usize,
+    pub old_used: usize,
+}
+
+/// What a full collection showed.
+pub(crate) struct FullSample {
+    pub pause: Duration,
+    /// The time since the last full collection, and how much the old generation grew in it.
+    pub interval: Duration,
+    pub growth: usize,
+    pub live: usize,
+}
+
+pub(crate) struct Policy {
+    config: Config,
+    pub max_size: usize,
+    /// The most that each space can ever need.
+    pub limits: Sizes,
+    min_size: usize,
+    min_young: usize,
+    max_young: usize,
+    /// The sizes that cost alone suggests.
+    young: usize,
+    old: usize,
+    survivor_share: f64,
+    young_pause: Average,
+    young_period: Average,
+    promoted: Average,
+}
+
+impl Policy {
+    pub fn new(config: &Config) -> Result<Self, String> {
+        if config.max_size < MIN_HEAP_SIZE {
+            return Err("Too small maximum heap".into());
+        }
+        if config.max_size > MAX_HEAP_SIZE {
+            return Err(format!("The maximum heap size is above the limit of {}g", MAX_HEAP_SIZE >> 30));
+        }
+        let max_size = config.max_size.next_multiple_of(UNIT);
+        let young_size = |size: usize| round_down(size).clamp(3 * UNIT, max_size - 8 * UNIT);
+        let by_ratio = (max_size / (config.new_ratio.value + 1)).max(config.min_young_size.unwrap_or(0));
+        let max_young = young_size(config.max_young_size.unwrap_or(by_ratio));
+        let min_young =
+            young_size(config.min_young_size.unwrap_or((max_young / 4).min(FIRST_YOUNG_SIZE))).min(max_young);
+        let min_size = config.min_size.unwrap_or(if config.adaptive { 0 } else { max_size }).min(max_size);
+
+        let mut policy = Self {
+            config: config.clone(),
+            max_size,
+            limits: Sizes { eden: max_young, survivor: max_young, old: max_size - max_young },
+            min_size,
+            min_young,
+            max_young,
+            young: FIRST_YOUNG_SIZE,
+            old: if config.adaptive { MIN_HEADROOM } else { 0 },
+            survivor_share: 0.0,
+            young_pause: Average::default(),
+            young_period: Average::default(),
+            promoted: Average::default(),
+        };
+        policy.survivor_share = policy.least_survivor_share();
+        policy.limits = policy.choose_limits();
+        Ok(policy)
+    }
+
+    fn least_survivor_share(&self) -> f64 {
+        1.0 / (self.config.survivor_ratio.value + 2) as f64
+    }
+
+    fn keeps_new_ratio(&self) -> bool {
+        self.config.new_ratio.fixed || !self.config.adaptive
+    }
+
+    fn keeps_survivor_ratio(&self) -> bool {
+        self.config.survivor_ratio.fixed || !self.config.adaptive
+    }
+
+    /// Spaces whose ratio is free can take what the others leave, unless the addresses for that would widen objects.
+    fn choose_limits(&self) -> Sizes {
+        let (eden, survivor) = split_young(self.max_young, self.least_survivor_share());
+        let exact = Sizes { eden, survivor, old: self.max_size - self.max_young };
+        let mut roomy = exact;
+        if !self.keeps_new_ratio() {
+            roomy.old = self.max_size - self.min_young;
+        }
+        if !self.keeps_survivor_ratio() {
+            roomy.survivor = survivor.max(split_young(self.max_young, MAX_SURVIVOR_SHARE).1);
+        }
+        let end = |sizes: Sizes| HEAP_START + sizes.old + sizes.eden + 2 * sizes.survivor + 16 * MIB;
+        let reachable = end(exact).next_power_of_two().clamp(32 << 30, MAX_HEAP_SIZE);
+        if end(roomy) <= reachable { roomy } else { exact }
+    }
+
+    /// The capacities for a heap whose old generation must hold `needed` bytes, if it can.
+    pub fn sizes(&self, needed: usize) -> Sizes {
+        let ratio = self.config.new_ratio.value;
+        let wanted_old = self.old.max(needed);
+        let wanted_young = if self.config.adaptive { self.young } else { 0 }.max(self.min_size / (ratio + 1));
+        let young = if self.keeps_new_ratio() {
+            wanted_young.max(wanted_old.div_ceil(ratio).next_multiple_of(UNIT))
+        } else {
+            // A crowded heap keeps as much room for promotion as it gives to the young generation.
+            wanted_young
+                .min((self.max_size.saturating_sub(needed) / 2).max(self.max_size.saturating_sub(self.limits.old)))
+        };
+        let young = round_down(young).clamp(self.min_young, self.max_young);
+        let by_ratio = if self.keeps_new_ratio() && self.min_young < self.max_young { young * ratio } else { 0 };
+        let old = wanted_old.max(by_ratio).max(self.min_size.saturating_sub(young)).next_multiple_of(UNIT);
+        let survivor = split_young(young, self.survivor_share).1.min(self.limits.survivor);
+        let eden = (young - 2 * survivor).min(self.limits.eden);
+        Sizes { eden, survivor, old: old.min(self.old_limit(young)) }
+    }
+
+    /// How far the old generation can grow beside a young one of this size.
+    pub fn old_limit(&self, young: usize) -> usize {
+        self.max_size.saturating_sub(young).min(self.limits.old)
+    }
+
+    pub fn average_promoted(&self) -> usize {
+        self.promoted.get() as usize
+    }
+
+    /// The size at which the old generation counts as full.
+    pub fn raise_old(&mut self, capacity: usize) {
+        self.old = self.old.max(capacity);
+    }
+
+    pub fn after_young(&mut self, sample: &YoungSample) {
+        self.promoted.add(sample.promoted as f64);
+        self.young_pause.add(sample.pause.as_secs_f64());
+        self.young_period.add((sample.pause + sample.interval).as_secs_f64());
+        let current = self.young.clamp(self.min_young, self.max_young) as f64;
+        let share = self.young_pause.get() / self.young_period.get();
+        let ideal = match self.config.time_ratio {
+            Some(ratio) => current * share * (ratio + 1) as f64,
+            None => balanced_size(share * current, sample.old_used + current as usize)
+                .min(self.young_ceiling(sample.old_used) as f64),
+        };
+        if ideal > current * 1.1 {
+            self.young = ideal.min(current * 2.0) as usize;
+        } else if ideal < current * 0.6 {
+            self.young = ((current * 0.9) as usize).max(FIRST_YOUNG_SIZE);
+        }
+
+        if !self.keeps_survivor_ratio() {
+            // Room for survivors pays only if they die there.
+            let mostly_lasting = sample.survived_again * 4 > sample.earlier_survivors * 3;
+            let needed = (sample.survived + sample.promoted) as f64 * 2.0 / current;
+            let wanted = if mostly_lasting { 0.0 } else { needed.min(MAX_SURVIVOR_SHARE) };
+            self.survivor_share += (wanted.max(self.least_survivor_share()) - self.survivor_share) * 0.5;
+        }
+    }
+
+    /// Where all that is allocated survives, a larger young generation saves nothing, so cost alone cannot bound it.
+    fn young_ceiling(&self, old_used: usize) -> usize {
+        YOUNG_PER_WORKER * self.config.workers.max(2) + old_used / 4
+    }
+
+    /// Lets eden hold objects of this size in future, if it may grow that far.
+    pub fn note_large_object(&mut self, size: usize, old_used: usize) {
+        if size * 4 <= self.young_ceiling(old_used) {
+            self.young = self.young.max(size * 4);
+        }
+    }
+
+    pub fn after_full(&mut self, sample: &FullSample) {
+        let live = sample.live;
+        let share = sample.pause.as_secs_f64() / (sample.pause + sample.interval).as_secs_f64();
+        let balanced = balanced_size(share * sample.growth as f64, live + self.young) as usize;
+        let mut headroom = balanced.clamp(MIN_HEADROOM.max(live / 4), (2 * MIN_HEADROOM).max(live));
+        let headroom_for = |percent: usize| live.saturating_mul(percent) / (100 - percent.min(99));
+        headroom = headroom.min(self.config.max_free_percent.map_or(usize::MAX, headroom_for));
+        headroom = headroom.max(self.config.min_free_percent.map_or(0, headroom_for));
+        self.old = live + headroom;
+        // One burst of promotion must not forbid young collections for ever.
+        self.promoted.add(0.0);
+    }
+
+    /// Forgets what a busy past called for.
+    pub fn relax(&mut self, live: usize) {
+        self.young = FIRST_YOUNG_SIZE;
+        self.old = self.old.min(live + MIN_HEADROOM.max(live / 4));
+    }
+
+    /// The age at which the next collection promotes, and the size that the survivors should stay within.
+    pub fn tenuring_threshold(&self, ages: &AgeTable, survivor_capacity: usize) -> (u32, usize) {
+        let desired = survivor_capacity * self.config.target_survivor_percent / 100;
+        let mut total = 0;
+        let crowded = ages.iter().position(|bytes| {
+            total += bytes;
+            total > desired
+        });
+        (crowded.map_or(u32::MAX, |age| age as u32).min(self.config.max_tenuring_threshold), desired)
+    }
+}
+
+/// The size for a space whose collections take the share `cost / size` of the time.
+fn balanced_size(cost: f64, heap_size: usize) -> f64 {
+    (cost * (OTHER_MEMORY + heap_size) as f64 / MEMORY_PRICE).sqrt()
+}
+
+/// The sizes of eden and of each survivor space.
+fn split_young(young: usize, survivor_share: f64) -> (usize, usize) {
+    let survivor = round_down((young as f64 * survivor_share).round() as usize).max(UNIT);
+    (young - 2 * survivor, survivor)
+}

@@ -1,0 +1,7 @@
+//! The collectors at work in a pretend VM.
+
+mod classes;
+mod promotion;
+mod random_graphs;
+mod references;
+mod vm;
