@@ -120,12 +120,15 @@ impl Heap {
         self.eden.capacity() + self.survivors.iter().map(Space::capacity).sum::<usize>()
     }
 
-    /// Sets the capacities, and returns the pages beyond them to the system. Only with the world stopped.
+    /// Sets the capacities, and returns pages far beyond them to the system. Only with the world stopped.
     pub(crate) fn resize(&self, sizes: Sizes) {
         for (space, size) in self.spaces().into_iter().zip([sizes.old, sizes.survivor, sizes.eden, sizes.survivor]) {
             let before = space.capacity();
             space.set_capacity(size);
-            space.release_beyond(space.capacity());
+            // Pages are dear to get back, so a capacity that merely wavers keeps them.
+            if space.touched() > space.capacity() / 2 * 3 + 4 * HUGE_PAGE_SIZE {
+                space.release_beyond(space.capacity());
+            }
             if self.config.pretouch {
                 memory::populate(
                     space.start + before / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE..space.start + space.capacity(),

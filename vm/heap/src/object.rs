@@ -9,6 +9,8 @@ use merapi_layout::object::{
     ARRAY_BASE_OFFSET, ARRAY_LENGTH_OFFSET, ObjectRef, REFERENCE_SIZE, header, object_alignment, reference_shift,
 };
 
+use crate::ReferenceFields;
+
 pub(crate) const SLOT_SIZE: usize = REFERENCE_SIZE as usize;
 
 /// An object's size in bytes, padding included.
@@ -135,7 +137,9 @@ impl Object {
             bits &= bits - 1;
         }
         if class.far_references.len != 0 {
-            class.far_references.iter().for_each(|&offset| visit(self.slot(offset)));
+            for &offset in class.far_references.get() {
+                visit(self.slot(offset));
+            }
         }
     }
 
@@ -151,26 +155,15 @@ impl Object {
         Slots { first: self.slot(class.instance_size), count: self.word(mirror::STATIC_REFERENCES_OFFSET) as usize }
     }
 
-    /// Every reference that lies in `range`, referents included.
+    /// The references that are not in the class's map, referents included.
     #[inline(always)]
-    pub fn visit_slots_within(
-        self,
-        class: &ClassHead,
-        fields: &crate::ReferenceFields,
-        range: Range<usize>,
-        mut visit: impl FnMut(Slot),
-    ) {
-        let mut visit_if_within = |slot: Slot| {
-            if range.contains(&slot.0) {
-                visit(slot);
-            }
-        };
-        self.visit_mapped_fields(class, &mut visit_if_within);
+    pub fn unmapped_slots(self, class: &ClassHead, fields: &ReferenceFields) -> [Slots; 2] {
+        let run = |offset, count| Slots { first: self.slot(offset), count };
         match class.shape {
-            Shape::Instance | Shape::PrimitiveArray => {}
-            Shape::ReferenceArray => self.elements().within(range).iter().for_each(visit),
-            Shape::Mirror => self.statics(class).within(range).iter().for_each(visit),
-            _ => [fields.referent, fields.discovered].into_iter().for_each(|offset| visit_if_within(self.slot(offset))),
+            Shape::Instance | Shape::PrimitiveArray => [run(0, 0); 2],
+            Shape::ReferenceArray => [self.elements(), run(0, 0)],
+            Shape::Mirror => [self.statics(class), run(0, 0)],
+            _ => [run(fields.referent, 1), run(fields.discovered, 1)],
         }
     }
 }

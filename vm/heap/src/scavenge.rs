@@ -399,10 +399,15 @@ impl<'a> Copier<'a> {
             for object in unsafe { object::walk(start..dirty.end) } {
                 last = object.address()..object.address() + object.extent(self.encoding);
                 let Some(class) = object.class().filter(|_| last.end > dirty.start) else { continue };
-                if class.shape == Shape::ReferenceArray {
-                    list.push_slots(object.elements().within(dirty.clone()));
-                } else {
-                    object.visit_slots_within(&class, &fields, dirty.clone(), |slot| self.push(slot, list));
+                object.visit_mapped_fields(&class, |slot| {
+                    if dirty.contains(&slot.address()) {
+                        self.push(slot, list);
+                    }
+                });
+                if !matches!(class.shape, Shape::Instance | Shape::PrimitiveArray) {
+                    for slots in object.unmapped_slots(&class, &fields) {
+                        list.push_slots(slots.within(dirty.clone()));
+                    }
                 }
                 if list.len() >= PREFETCHED {
                     self.drain(list);

@@ -5,7 +5,7 @@ use merapi_layout::object::header::{FORWARDED, SELF_FORWARDED};
 
 use crate::full::LiveMap;
 use crate::host::ROOT_TAG;
-use crate::object::{self, Encoding, Object};
+use crate::object::{self, Encoding, Object, Slot, Slots};
 use crate::{Heap, Host, cards, roots};
 
 impl Heap {
@@ -73,12 +73,14 @@ impl Heap {
         // SAFETY: `verify_headers` found that objects tile the spaces.
         for object in spaces.iter().flat_map(|space| unsafe { object::walk(space.objects()) }) {
             let Some(class) = object.class() else { continue };
-            object.visit_slots_within(&class, &fields, 0..usize::MAX, |slot| {
+            let mut check_slot = |slot: Slot| {
                 let is_remembered = slot.address() >= self.young_start() || cards::is_dirty(slot.address());
                 let (address, offset) = (object.address(), slot.address() - object.address());
                 let holder = || format!("offset {offset} of the object at {address:#x}, of class {class:?},");
                 check(slot.load(encoding), is_remembered, &holder);
-            });
+            };
+            object.visit_mapped_fields(&class, &mut check_slot);
+            object.unmapped_slots(&class, &fields).into_iter().flat_map(Slots::iter).for_each(check_slot);
         }
         fault.map_or(Ok(()), Err)
     }

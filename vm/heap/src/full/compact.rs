@@ -109,14 +109,21 @@ impl<'a> Compaction<'a> {
     #[inline(always)]
     fn update_object(&self, object: Object) {
         let Some(class) = object.class() else { return };
-        if class.shape != Shape::ReferenceArray || object.elements().count <= LONG_ARRAY {
-            object.visit_slots_within(
-                &class,
-                &self.fields,
-                0..usize::MAX,
-                #[inline(always)]
-                |slot| self.update(slot),
-            );
+        object.visit_mapped_fields(
+            &class,
+            #[inline(always)]
+            |slot| self.update(slot),
+        );
+        match class.shape {
+            Shape::Instance | Shape::PrimitiveArray => {}
+            Shape::ReferenceArray if object.elements().count > LONG_ARRAY => {}
+            _ => {
+                for slots in object.unmapped_slots(&class, &self.fields) {
+                    for slot in slots.iter() {
+                        self.update(slot);
+                    }
+                }
+            }
         }
     }
 
