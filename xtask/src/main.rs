@@ -1,1 +1,83 @@
-fn main() {}
+//! `cargo xtask`: set-up, tests, benchmarks and packaging.
+
+mod bench;
+mod debian;
+mod dist;
+mod lint;
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Result, bail};
+use lexopt::prelude::*;
+use xshell::{Shell, cmd};
+
+const USAGE: &str = "\
+Usage: cargo xtask COMMAND
+
+  java [ARGUMENTS]   Build Merapi and run its java
+  test [ARGUMENTS]   Run the tests; the arguments go to cargo test
+  lint               Check formatting and lints of Rust, Java, shell and man pages
+  bench [OPTIONS]    Compare with HotSpot; see bench --help
+  dist               Pack a release under target/dist
+
+Each installs the Debian packages that it needs and lacks.";
+
+fn main() -> Result<()> {
+    let shell = Shell::new()?;
+    shell.change_dir(root());
+    let mut parser = lexopt::Parser::from_env();
+    let command = match parser.next()? {
+        Some(Value(command)) => command.string()?,
+        Some(Short('h') | Long("help")) | None => "help".to_owned(),
+        Some(other) => bail!("{}\n\n{USAGE}", other.unexpected()),
+    };
+    match command.as_str() {
+        "java" => {
+            debian::require(&shell, &[debian::JDK])?;
+            Err(Command::new(build(&shell)?.join("java")).args(parser.raw_args()?).exec().into())
+        }
+        "test" => test(&shell, parser.raw_args()?.collect()),
+        "lint" => lint::run(&shell),
+        "bench" => bench::run(&shell, parser),
+        "dist" => dist::run(&shell),
+        "help" => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => bail!("unknown command {command}\n\n{USAGE}"),
+    }
+}
+
+fn test(shell: &Shell, arguments: Vec<OsString>) -> Result<()> {
+    debian::require(shell, debian::FOR_TESTS)?;
+    Ok(cmd!(shell, "cargo test --workspace {arguments...}").run()?)
+}
+
+/// Builds the executables, and returns their folder.
+fn build(shell: &Shell) -> Result<PathBuf> {
+    cmd!(shell, "cargo build --release --package merapi").quiet().run()?;
+    Ok(target().join("release"))
+}
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies in the workspace")
+}
+
+fn target() -> PathBuf {
+    root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
+/// All files below the folder, sorted.
+fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.is_dir() { files.extend(files_under(&path)?) } else { files.push(path) }
+    }
+    files.sort();
+    Ok(files)
+}

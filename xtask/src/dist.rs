@@ -1,0 +1,31 @@
+//! The release tarball.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::{build, files_under, root, target};
+
+const EXECUTABLES: [&str; 4] = ["java", "jps", "jinfo", "merapi"];
+
+pub fn run(shell: &Shell) -> Result<()> {
+    let built = build(shell)?;
+    let name = format!("merapi-{}-x86_64-linux", env!("CARGO_PKG_VERSION"));
+    let dist = target().join("dist");
+    let tree = dist.join(&name);
+    shell.remove_path(&tree)?;
+
+    let bin = shell.create_dir(tree.join("bin"))?;
+    for executable in EXECUTABLES {
+        shell.copy_file(built.join(executable), &bin)?;
+    }
+    for (from, to) in [("man", "share/man/man1"), ("docs", "docs")] {
+        let to = shell.create_dir(tree.join(to))?;
+        files_under(&root().join(from))?.iter().try_for_each(|file| shell.copy_file(file, &to))?;
+    }
+    shell.copy_file("README.md", &tree)?;
+
+    let tarball = dist.join(format!("{name}.tar.gz"));
+    cmd!(shell, "tar --create --gzip --owner=0 --group=0 --file {tarball} --directory {dist} {name}").quiet().run()?;
+    println!("{}", tarball.display());
+    Ok(())
+}

@@ -1,0 +1,34 @@
+//! Formatting and lints, for every language in the repository.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::{bench, debian, files_under, root};
+
+pub fn run(shell: &Shell) -> Result<()> {
+    debian::require(shell, &[debian::JDK, "mandoc", "shellcheck"])?;
+    cmd!(shell, "cargo fmt --all --check").run()?;
+    cmd!(shell, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
+    cmd!(shell, "shellcheck .ci/run").run()?;
+    let pages = files_under(&root().join("man"))?;
+    cmd!(shell, "mandoc -T lint -W warning {pages...}").quiet().run()?;
+    lint_java(shell)
+}
+
+/// The tests compile their own programs with the same options.
+fn lint_java(shell: &Shell) -> Result<()> {
+    let (javac, classes) = (debian::jdk().join("bin/javac"), shell.create_temp_dir()?);
+    let (classes, class_path) = (classes.path(), bench::class_path_of_drivers(shell)?);
+    for folder in ["examples", "bench/programs"] {
+        let is_java = |file: &PathBuf| file.extension().is_some_and(|extension| extension == "java");
+        let sources: Vec<_> = files_under(&root().join(folder))?.into_iter().filter(is_java).collect();
+        eprintln!("$ javac -Xlint:all -Werror {folder}");
+        // The `path` lint is about the manifests of Debian's jars.
+        cmd!(shell, "{javac} -encoding UTF-8 -Xlint:all,-path -Werror -cp {class_path} -d {classes} {sources...}")
+            .quiet()
+            .run()?;
+    }
+    Ok(())
+}
