@@ -23,6 +23,7 @@ const STRIPE: usize = 1 << 20;
 const BLOCK: usize = 32;
 /// Larger objects are copied exactly.
 const SMALL: usize = 256;
+const CACHE_LINE: usize = 64;
 const LARGEST_BUFFER: usize = 32 << 10;
 /// Card scanning lets this many prefetches run before it follows them.
 const PREFETCHED: usize = 32;
@@ -265,10 +266,15 @@ impl<'a> Copier<'a> {
         }
     }
 
-    /// Pushes slots so that they are popped in order.
+    /// Pushes a slot that will wait its turn, and fetches its object's neighbours too: what it refers to was probably
+    /// allocated just before or after it. That hides misses without giving up depth-first order, which programs like.
     #[inline(always)]
-    fn push_each(&self, slots: Slots, list: &mut WorkList) {
-        slots.iter().rev().for_each(|slot| self.push(slot, list));
+    fn push_with_neighbours(&self, slot: Slot, list: &mut WorkList) {
+        let target = slot.load(self.encoding);
+        if self.condemned.contains(target) {
+            [target, target - CACHE_LINE, target + CACHE_LINE, target - 2 * CACHE_LINE].into_iter().for_each(prefetch);
+            list.push(slot.address());
+        }
     }
 
     #[inline(never)]
@@ -401,7 +407,7 @@ impl<'a> Copier<'a> {
                 let Some(class) = object.class().filter(|_| last.end > dirty.start) else { continue };
                 object.visit_mapped_fields(&class, |slot| {
                     if dirty.contains(&slot.address()) {
-                        self.push(slot, list);
+                        self.push_with_neighbours(slot, list);
                     }
                 });
                 if !matches!(class.shape, Shape::Instance | Shape::PrimitiveArray) {
@@ -472,7 +478,7 @@ impl Tracer for Copier<'_> {
                         dirty_card(address);
                     }
                 }
-                Work::Slots(slots) => self.push_each(slots, list),
+                Work::Slots(slots) => slots.iter().rev().for_each(|slot| self.push_with_neighbours(slot, list)),
             }
         }
     }
