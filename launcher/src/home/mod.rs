@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 pub use jdk::Jdk;
-pub use layout::{Executables, populate};
+pub use layout::{Executables, OWN_FILES, populate};
 
 use crate::Result;
 
@@ -72,7 +72,7 @@ fn cached_home(jdk: &Jdk, executable: &Path) -> Option<PathBuf> {
     let mut hasher = DefaultHasher::new();
     let modified = |folder| fs::metadata(jdk.path.join(folder)).and_then(|metadata| metadata.modified()).ok();
     (&jdk.path, modified("lib"), modified("bin"), folder, env!("CARGO_PKG_VERSION"), DEFAULT_JVM_CFG).hash(&mut hasher);
-    layout::OWN_FILES.map(|name| folder.join(name).exists()).hash(&mut hasher);
+    OWN_FILES.map(|name| folder.join(name).exists()).hash(&mut hasher);
     let home = homes.join(format!("jdk-{}-{:016x}", jdk.release.feature, hasher.finish()));
 
     // Of several processes that race to make it, one wins and the others find its work.

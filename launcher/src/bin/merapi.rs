@@ -1,0 +1,32 @@
+//! `merapi`: installs a home, and explains options.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use lexopt::prelude::*;
+use merapi::{Result, explain, install};
+
+const USAGE: &str = "\
+Usage: merapi install DIR           Make DIR a home that works as JAVA_HOME
+       merapi explain [OPTIONS]     Show what java would make of these options
+       merapi --version
+";
+
+fn main() -> ExitCode {
+    merapi::finish(run(lexopt::Parser::from_env()))
+}
+
+fn run(mut parser: lexopt::Parser) -> Result<String> {
+    let misuse = |cause: lexopt::Error| format!("Error: {cause}\n{}", USAGE.trim_end());
+    match parser.next().map_err(misuse)? {
+        Some(Short('h') | Long("help")) => Ok(USAGE.to_owned()),
+        Some(Long("version")) => Ok(format!("merapi {}\n", env!("CARGO_PKG_VERSION"))),
+        Some(Value(command)) if command == "explain" => explain::explain(parser.raw_args().map_err(misuse)?),
+        Some(Value(command)) if command == "install" => match parser.raw_args().map_err(misuse)?.as_slice() {
+            [folder] if merapi_flags::after(folder, "-").is_none() => install::install(Path::new(folder)),
+            _ => Err(misuse("install takes one folder".into())),
+        },
+        Some(other) => Err(misuse(other.unexpected())),
+        None => Err(misuse("no command was given".into())),
+    }
+}
