@@ -1,0 +1,178 @@
+//! Calls: to Java methods, to the runtime and to helpers.
+
+use std::mem::offset_of;
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{
+    self as clif, AbiParam, BlockArg, BlockCall, ExceptionTableData, ExceptionTableItem, ExtFuncData, ExternalName,
+    InstBuilder, StackSlotData, StackSlotKind, UserExternalName, types,
+};
+use cranelift_codegen::isa::CallConv;
+use merapi_layout::call::RuntimeCall;
+use merapi_layout::class::{ClassHead, InterfaceTable};
+use merapi_layout::method::MethodHead;
+use merapi_layout::thread::ThreadHead;
+use merapi_optimizer::ir::{Callee, Helper, Node, Terminator, Type, Value};
+use merapi_optimizer::vm::{Dispatch, MethodId};
+use smallvec::SmallVec;
+
+use super::{Lowering, TRUSTED, machine_type};
+use crate::tables::StopKind;
+use crate::{Referent, Symbol};
+
+/// The thread's first scratch word.
+pub(super) const SCRATCH: usize = offset_of!(ThreadHead, scratch);
+
+#[derive(Clone, Copy)]
+enum Target {
+    Stub(RuntimeCall),
+    Entry(clif::Value),
+}
+
+impl Lowering<'_> {
+    fn signature(&mut self, convention: CallConv, arguments: &[clif::Value], result: Type) -> clif::SigRef {
+        let parameters = arguments.iter().map(|&argument| self.type_of(argument)).collect();
+        *self.signatures.entry((convention, parameters, result)).or_insert_with_key(|(_, parameters, _)| {
+            let mut signature = clif::Signature::new(convention);
+            signature.params.extend(parameters.iter().map(|&ty| AbiParam::new(ty)));
+            signature.returns.extend((result != Type::Void).then(|| AbiParam::new(machine_type(result))));
+            self.cursor.func.import_signature(signature)
+        })
+    }
+
+    pub(super) fn function(&mut self, symbol: Symbol, arguments: &[clif::Value], result: Type) -> clif::FuncRef {
+        let convention = match symbol {
+            Symbol::Helper(_) => CallConv::SystemV,
+            Symbol::Preserving(_) | Symbol::Unlock | Symbol::FindSupertype => CallConv::PreserveAll,
+            _ => CallConv::Winch,
+        };
+        let signature = self.signature(convention, arguments, result);
+        *self.functions.entry((symbol, signature)).or_insert_with(|| {
+            let name = UserExternalName::new(0, self.out.symbols.len() as u32);
+            self.out.symbols.push(symbol);
+            let name = ExternalName::User(self.cursor.func.declare_imported_user_function(name));
+            // Stubs are in the code cache, but the VM's own code may be anywhere.
+            let colocated = convention != CallConv::SystemV;
+            self.cursor.func.import_function(ExtFuncData { name, signature, colocated, patchable: false })
+        })
+    }
+
+    pub(super) fn call_preserving(&mut self, symbol: Symbol, arguments: &[clif::Value]) -> clif::Inst {
+        let arguments: SmallVec<[_; 3]> = arguments.iter().map(|&argument| self.widen(argument)).collect();
+        let function = self.function(symbol, &arguments, Type::Void);
+        self.ins().call(function, &arguments)
+    }
+
+    pub(super) fn call_helper(&mut self, node: &Node, helper: Helper) -> Option<clif::Value> {
+        let arguments = self.get_all(&node.args);
+        let function = self.function(Symbol::Helper(helper), &arguments, node.ty);
+        let call = self.ins().call(function, &arguments);
+        self.cursor.func.dfg.inst_results(call).first().copied()
+    }
+
+    pub(super) fn call(&mut self, value: Value, callee: Callee) -> Option<clif::Value> {
+        self.store_live_values();
+        let mut arguments = self.get_all(&self.graph[value].args);
+        let target = match callee {
+            Callee::Java(method, dispatch) => {
+                self.out.calls_java = true;
+                let head = self.select_method(method, dispatch, &arguments);
+                Target::Entry(self.ins().load(types::I64, TRUSTED, head, offset_of!(MethodHead, entry) as i32))
+            }
+            Callee::Runtime(call) => {
+                arguments.iter_mut().for_each(|argument| *argument = self.widen(*argument));
+                Target::Stub(call)
+            }
+        };
+        self.finish_call(value, target, &arguments)
+    }
+
+    pub(super) fn new_multi_array(&mut self, value: Value) -> Option<clif::Value> {
+        self.store_live_values();
+        let (class, lengths) = (self.graph[value].args[0], &self.graph[value].args[1..]);
+        let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, 8 * lengths.len() as u32, 3);
+        let slot = self.cursor.func.create_sized_stack_slot(slot);
+        for (index, &length) in lengths.iter().rev().enumerate() {
+            let length = self.get(length);
+            let length = self.ins().sextend(types::I64, length);
+            self.ins().stack_store(types::I64, length, slot, 8 * index as i32);
+        }
+        let last = self.ins().stack_addr(types::I64, slot, 0);
+        let arguments = [self.pointer(class), self.word(lengths.len() as i64), last];
+        self.finish_call(value, Target::Stub(RuntimeCall::NewMultiArray), &arguments)
+    }
+
+    /// The address of the head of the method to call.
+    fn select_method(&mut self, method: MethodId, dispatch: Dispatch, arguments: &[clif::Value]) -> clif::Value {
+        let load_from_class = |this: &mut Self, offset: usize| {
+            let class = this.class_of(arguments[0]);
+            let class = this.widen(class);
+            this.ins().uload32(TRUSTED, class, offset as i32)
+        };
+        match dispatch {
+            Dispatch::Direct => self.address_of(Referent::Method(method)),
+            Dispatch::Virtual { offset } => load_from_class(self, offset as usize),
+            Dispatch::Interface { selector, .. } => {
+                let selector = self.out.recorder.refer_to(Referent::Selector(selector));
+                let table = load_from_class(self, offset_of!(ClassHead, interface_table));
+                let mask = self.ins().load(types::I32, TRUSTED, table, offset_of!(InterfaceTable, mask) as i32);
+                let place = self.ins().band_imm_u(mask, i64::from(selector));
+                let place = self.widen(place);
+                let place = self.ins().iadd(table, place);
+                let entry = self.ins().load(types::I64, TRUSTED, place, offset_of!(InterfaceTable, entries) as i32);
+
+                // A selection takes no block, and the call that follows is predicted anyway.
+                let wanted = self.word(selector.into());
+                self.store_thread(SCRATCH, wanted);
+                let key = self.ins().ireduce(types::I32, entry);
+                let found = self.ins().ushr_imm_u(entry, 32);
+                let miss = self.function(Symbol::InterfaceMiss, &[], Type::Void);
+                let miss = self.ins().func_addr(types::I64, miss);
+                let is_hit = self.ins().icmp_imm_u(IntCC::Equal, key, i64::from(selector));
+                self.ins().select(is_hit, found, miss)
+            }
+        }
+    }
+
+    fn finish_call(&mut self, value: Value, target: Target, arguments: &[clif::Value]) -> Option<clif::Value> {
+        let (node, block) = (&self.graph[value], &self.graph[self.block]);
+        let kind = StopKind::Call { result: node.ty, is_java: matches!(target, Target::Entry(_)), handler: None };
+        let signature = self.signature(CallConv::Winch, arguments, node.ty);
+        self.forget_registers();
+
+        let (Terminator::Try { normal, handler }, true) = (&block.terminator, block.nodes.last() == Some(&value))
+        else {
+            let call = match target {
+                Target::Entry(entry) => self.ins().call_indirect(signature, entry, arguments),
+                Target::Stub(call) => {
+                    let function = self.function(Symbol::Runtime(call), arguments, node.ty);
+                    self.ins().call(function, arguments)
+                }
+            };
+            self.record_stop(call, kind, Self::state_of(node));
+            return self.cursor.func.dfg.inst_results(call).first().copied();
+        };
+
+        let [returned, caught] = [*normal, *handler].map(|id| self.block_with_coldness(self.graph[id].is_cold));
+        let result = (node.ty != Type::Void).then_some(BlockArg::TryCallRet(0));
+        let data = &mut self.cursor.func.dfg;
+        let on_return = BlockCall::new(returned, result, &mut data.value_lists);
+        let on_throw = ExceptionTableItem::Default(BlockCall::new(caught, [], &mut data.value_lists));
+        let table = data.exception_tables.push(ExceptionTableData::new(signature, on_return, [on_throw]));
+        let call = match target {
+            Target::Entry(entry) => self.ins().try_call_indirect(entry, arguments, table),
+            Target::Stub(call) => {
+                let function = self.function(Symbol::Runtime(call), arguments, node.ty);
+                self.ins().try_call(function, arguments, table)
+            }
+        };
+        self.record_stop(call, kind, Self::state_of(node));
+        self.add_edge(caught, *handler, &[]);
+        if result.is_some() {
+            let register = self.add_parameter(returned, machine_type(node.ty));
+            self.define(value, register);
+        }
+        self.add_edge(returned, *normal, &[]);
+        None
+    }
+}

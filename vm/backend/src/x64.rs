@@ -1,0 +1,149 @@
+//! Wraps Cranelift's x86-64 code in the few instructions that it cannot express.
+//!
+//! ```text
+//! entry:    cmp rsp, [r15 + poll] ; jb interpreter     if the method calls others
+//!           Cranelift's code, with each guard's jump turned from its trap to its exit
+//! exits:    call failed_guard                          one for each frame state and blame
+//! invalid:  mov rdi, rax ; movq rsi, xmm0 ; call return_to_invalid_code
+//! ```
+
+use std::mem::offset_of;
+use std::num::NonZeroU32;
+
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::ExternalName;
+use cranelift_codegen::{CompiledCode, FinalizedMachExceptionHandler, FinalizedRelocTarget};
+use merapi_layout::thread::{ThreadHead, UNCHECKED_FRAME_SIZE};
+
+use crate::lower::{Lowered, Mark};
+use crate::tables::{StopKind, Tables};
+use crate::{CODE_ALIGNMENT, Entry, Error, MachineCode, Relocation, Symbol};
+
+const POLL: u8 = offset_of!(ThreadHead, poll) as u8;
+const CMP_RSP_POLL: [u8; 4] = [0x49, 0x3b, 0x67, POLL];
+const LEA_RAX_FROM_RSP: [u8; 4] = [0x48, 0x8d, 0x84, 0x24];
+const CMP_RAX_POLL: [u8; 4] = [0x49, 0x3b, 0x47, POLL];
+const JUMP_IF_BELOW: [u8; 2] = [0x0f, 0x82];
+const CALL: [u8; 1] = [0xe8];
+const RESULTS_TO_ARGUMENTS: [u8; 8] = [0x48, 0x89, 0xc7, 0x66, 0x48, 0x0f, 0x7e, 0xc6];
+const TRAP: [u8; 2] = [0x0f, 0x0b];
+const BREAKPOINT: u8 = 0xcc;
+const CONDITIONAL_JUMP_SIZE: usize = 6;
+/// A replacement frame skips the stack check, so it must fit well within the shadow zone.
+const MAX_REPLACEMENT_FRAME_SIZE: usize = 4 * UNCHECKED_FRAME_SIZE;
+
+#[derive(Default)]
+struct Assembler {
+    bytes: Vec<u8>,
+    relocations: Vec<Relocation>,
+}
+
+impl Assembler {
+    fn offset(&self) -> u32 {
+        self.bytes.len() as u32
+    }
+
+    fn branch(&mut self, opcode: &[u8], symbol: Symbol) {
+        self.bytes.extend_from_slice(opcode);
+        self.relocations.push(Relocation { offset: self.offset(), kind: Reloc::X86CallPCRel4, symbol, addend: -4 });
+        self.bytes.extend_from_slice(&[0; 4]);
+    }
+
+    /// Returns the entry's offset. The padding comes first, so that no call executes it.
+    fn check_stack(&mut self, frame_size: u32) -> u32 {
+        let compare = if frame_size as usize > UNCHECKED_FRAME_SIZE {
+            [LEA_RAX_FROM_RSP, frame_size.wrapping_neg().to_le_bytes(), CMP_RAX_POLL].concat()
+        } else {
+            CMP_RSP_POLL.to_vec()
+        };
+        let size = compare.len() + CONDITIONAL_JUMP_SIZE;
+        self.bytes.resize(size.next_multiple_of(CODE_ALIGNMENT) - size, BREAKPOINT);
+        let entry = self.offset();
+        self.bytes.extend(compare);
+        self.branch(&JUMP_IF_BELOW, Symbol::Interpreter);
+        entry
+    }
+
+    /// Where the last conditional jump to a trap ends, between two offsets. Only register moves can follow it.
+    fn find_jump_to_trap(&self, start: usize, end: usize) -> Option<usize> {
+        (start + CONDITIONAL_JUMP_SIZE..=end).rev().find(|&end| match self.bytes[end - CONDITIONAL_JUMP_SIZE..end] {
+            [0x0f, 0x80..=0x8f, a, b, c, d] => {
+                let target = end + u32::from_le_bytes([a, b, c, d]) as usize;
+                self.bytes.get(target..target + TRAP.len()) == Some(&TRAP)
+            }
+            _ => false,
+        })
+    }
+}
+
+pub(crate) fn link(compiled: &CompiledCode, lowered: Lowered, entry: Entry) -> Result<MachineCode, Error> {
+    let Lowered { mut recorder, marks, symbols, homes, calls_java } = lowered;
+    let buffer = &compiled.buffer;
+    let unexpected = |what: &str| Error::Cranelift(format!("unexpected {what}"));
+    let layout = buffer.frame_layout().ok_or_else(|| unexpected("lack of a frame layout"))?;
+    let frame_size = layout.frame_to_fp_offset;
+
+    let mut code = Assembler::default();
+    let entry_offset = match entry {
+        Entry::Call if calls_java || frame_size as usize > UNCHECKED_FRAME_SIZE => code.check_stack(frame_size),
+        Entry::OnStackReplacement if frame_size as usize > MAX_REPLACEMENT_FRAME_SIZE => return Err(Error::TooLarge),
+        _ => 0,
+    };
+    let body = code.offset();
+    code.bytes.extend_from_slice(buffer.data());
+    for relocation in buffer.relocs() {
+        let FinalizedRelocTarget::ExternalName(ExternalName::User(name)) = &relocation.target else {
+            return Err(unexpected("call to a library routine"));
+        };
+        let (offset, symbol) = (body + relocation.offset, symbols[name.as_u32() as usize]);
+        code.relocations.push(Relocation { offset, kind: relocation.kind, symbol, addend: relocation.addend });
+    }
+
+    let mut calls = buffer.call_sites().peekable();
+    for range in buffer.get_srclocs_sorted() {
+        match marks.get(range.loc.bits() as usize) {
+            Some(&Mark::Call(stop)) => {
+                while calls.next_if(|call| call.ret_addr <= range.start).is_some() {}
+                // The range may hold only the moves of arguments.
+                let Some(call) = calls.next_if(|call| call.ret_addr <= range.end) else { continue };
+                let stop = &mut recorder.stops[stop as usize];
+                stop.return_offset = body + call.ret_addr;
+                if let (StopKind::Call { handler, .. }, [FinalizedMachExceptionHandler::Default(offset)]) =
+                    (&mut stop.kind, call.exception_handlers)
+                {
+                    debug_assert_eq!(call.frame_offset, Some(frame_size));
+                    *handler = NonZeroU32::new(body + offset);
+                }
+            }
+            // The trap itself has the guard's location too.
+            Some(Mark::Guard(_)) if (range.end - range.start) as usize == TRAP.len() => {}
+            Some(&Mark::Guard(stop)) => {
+                let jump_end = code
+                    .find_jump_to_trap((body + range.start) as usize, (body + range.end) as usize)
+                    .ok_or_else(|| unexpected("form of a conditional trap"))?;
+                let stop = &mut recorder.stops[stop as usize];
+                if stop.return_offset == 0 {
+                    code.branch(&CALL, Symbol::FailedGuard);
+                    stop.return_offset = code.offset();
+                }
+                let distance = stop.return_offset - (CALL.len() + 4 + jump_end) as u32;
+                code.bytes[jump_end - 4..jump_end].copy_from_slice(&distance.to_le_bytes());
+            }
+            None => {}
+        }
+    }
+
+    // Every return address must lie inside the code, and no stop's at `invalid_return_offset`.
+    code.bytes.push(BREAKPOINT);
+    let invalid_return_offset = code.offset();
+    if !recorder.stops.is_empty() {
+        code.bytes.extend_from_slice(&RESULTS_TO_ARGUMENTS);
+        code.branch(&CALL, Symbol::ReturnToInvalidCode);
+        code.bytes.push(BREAKPOINT);
+    }
+
+    let (tables, referents) = recorder.finish()?;
+    let homes_offset = frame_size - layout.stackslots[homes].offset;
+    let tables = Tables { frame_size, homes_offset, invalid_return_offset, ..tables };
+    Ok(MachineCode { bytes: code.bytes, entry_offset, relocations: code.relocations, referents, tables })
+}
