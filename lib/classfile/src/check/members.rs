@@ -26,6 +26,7 @@ impl Checker<'_> {
     fn distinct<Access>(&self, members: &[Member<'_, Access>], kind: &str) -> Outcome {
         let keys = members.iter().map(|member| [member.name(self.pool), member.descriptor(self.pool)]);
         let Some([name, descriptor]) = duplicate(keys).map(|key| key.map(mutf8::to_string)) else { return Ok(()) };
+        let descriptor = descriptor.replace('/', ".");
         Err(FormatError::in_class(format_args!("Duplicate {kind} name \"{name}\" with signature \"{descriptor}\"")))
     }
 

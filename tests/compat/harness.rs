@@ -1,0 +1,102 @@
+//! Builds the programs in `tests/programs`, and runs them on Merapi and on HotSpot.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::time::Duration;
+
+use assert_cmd::Command;
+use regex::Regex;
+
+const JNA: &str = "/usr/share/java/jna.jar";
+const ASMTOOLS: &str = "/usr/share/java/asmtools.jar";
+const EXPORTS: [&str; 2] = [
+    "--add-exports=java.base/jdk.internal.misc=ALL-UNNAMED",
+    "--add-exports=java.base/jdk.internal.org.objectweb.asm=ALL-UNNAMED",
+];
+/// Only a hang takes this long.
+const TIMEOUT: Duration = Duration::from_secs(300);
+
+/// The JDK that Merapi runs on, and whose HotSpot says what is right.
+pub static JDK: LazyLock<PathBuf> = LazyLock::new(|| {
+    std::env::var_os("MERAPI_JDK").or(std::env::var_os("JAVA_HOME")).map(PathBuf::from).unwrap_or_else(|| {
+        let path = std::env::var_os("PATH").unwrap();
+        let javac = std::env::split_paths(&path).find_map(|folder| folder.join("javac").canonicalize().ok());
+        javac.expect("a JDK is installed").ancestors().nth(2).unwrap().to_owned()
+    })
+});
+
+/// The class path of the programs, which are compiled on first use.
+pub static CLASS_PATH: LazyLock<String> = LazyLock::new(|| {
+    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/programs");
+    let classes = Path::new(env!("CARGO_TARGET_TMPDIR")).join("programs");
+    if classes.exists() {
+        std::fs::remove_dir_all(&classes).unwrap();
+    }
+    let mut javac = command(&JDK.join("bin/javac"));
+    javac.args(["-J-XX:TieredStopAtLevel=1", "-Xlint:all", "-Werror", "-cp", JNA]).args(EXPORTS);
+    javac.arg("-d").arg(&classes).args(files(&sources, "java")).assert().success();
+    let mut jasm = hotspot();
+    jasm.args(["-cp", ASMTOOLS, "org.openjdk.asmtools.Main", "jasm"]);
+    jasm.arg("-d").arg(&classes).args(files(&sources, "jasm")).assert().success();
+    format!("{}:{JNA}", classes.display())
+});
+
+fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let files = entries.flat_map(|path| if path.is_dir() { files(&path, extension) } else { vec![path] });
+    files.filter(|path| path.extension().is_some_and(|own| own == extension)).collect()
+}
+
+fn command(executable: &Path) -> Command {
+    let mut command = Command::new(executable);
+    for variable in ["CLASSPATH", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"] {
+        command.env_remove(variable);
+    }
+    command.env("MERAPI_JDK", &*JDK).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).timeout(TIMEOUT);
+    command
+}
+
+pub fn merapi() -> Command {
+    command(Path::new(env!("CARGO_BIN_EXE_java")))
+}
+
+pub fn hotspot() -> Command {
+    command(&JDK.join("bin/java"))
+}
+
+/// What a run showed, without the identity hashes and serial numbers that differ from run to run.
+#[derive(Clone, PartialEq)]
+struct Observed {
+    status: std::process::ExitStatus,
+    stdout: String,
+    stderr: String,
+}
+
+fn observe(mut java: Command, flags: &[&str], program: &[&str]) -> Observed {
+    static INCIDENTAL: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(@|@0x|[/.]0x)[0-9a-f]{4,}|\$\$Lambda\$\d+").unwrap());
+    let output = java.args(EXPORTS).args(["-cp", &CLASS_PATH]).args(flags).args(program).output().unwrap();
+    let clean = |bytes| INCIDENTAL.replace_all(&String::from_utf8_lossy(bytes), "$1#").into_owned();
+    Observed { status: output.status, stdout: clean(&output.stdout), stderr: clean(&output.stderr) }
+}
+
+fn expected(program: &'static [&'static str]) -> Observed {
+    type Runs = HashMap<&'static [&'static str], Arc<OnceLock<Observed>>>;
+    static RUNS: LazyLock<Mutex<Runs>> = LazyLock::new(Mutex::default);
+    let run = RUNS.lock().unwrap().entry(program).or_default().clone();
+    // HotSpot's top tier drops the messages of exceptions that are thrown often.
+    run.get_or_init(|| observe(hotspot(), &["-XX:TieredStopAtLevel=1"], program)).clone()
+}
+
+/// Asserts that `program`, a main class with its options and arguments, does on Merapi under `mode` what it does on
+/// HotSpot, where it must exit with `code`.
+pub fn assert_same_as_hotspot(mode: &[&str], program: &'static [&'static str], code: i32) {
+    let expected = expected(program);
+    assert_eq!(expected.status.code(), Some(code), "on HotSpot: {}", expected.stderr);
+    let actual = observe(merapi(), mode, program);
+    let text = |run: &Observed| format!("{}{}\n{}\n", run.stdout, run.stderr, run.status);
+    let (expected_text, actual_text) = (text(&expected), text(&actual));
+    let difference = similar::TextDiff::from_lines(&expected_text, &actual_text);
+    assert!(actual == expected, "{}", difference.unified_diff().context_radius(0).header("HotSpot", "Merapi"));
+}

@@ -1,0 +1,4 @@
+//! Runs the executables, mostly beside HotSpot.
+
+mod harness;
+mod programs;

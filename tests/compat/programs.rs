@@ -1,0 +1,65 @@
+//! Each program in each mode. `cargo test --test compat threads::interpreter` runs one.
+
+/// Takes code that has run a hundred times to the top tier, at the same point in every run.
+const EAGER: [&str; 2] = ["-XX:CompileThresholdScaling=0.02", "-Xbatch"];
+const DIAGNOSTIC: &str = "-XX:+UnlockDiagnosticVMOptions";
+
+macro_rules! modes {
+    ($program:expr, $code:expr; $($mode:ident: $flags:expr,)*) => {
+        $(#[test]
+        fn $mode() {
+            crate::harness::assert_same_as_hotspot(&$flags, &$program, $code);
+        })*
+    };
+}
+
+macro_rules! programs {
+    ($($name:ident: $program:expr => $code:expr,)*) => {
+        $(mod $name {
+            use super::{DIAGNOSTIC, EAGER};
+
+            modes! {
+                $program, $code;
+                default: [],
+                interpreter: ["-Xint"],
+                compile_first: ["-Xcomp"],
+                level_1: ["-XX:TieredStopAtLevel=1"],
+                level_3: ["-XX:TieredStopAtLevel=3"],
+                eager: EAGER,
+                scavenging: [DIAGNOSTIC, "-XX:+ScavengeALot", EAGER[0]],
+                deoptimizing: [DIAGNOSTIC, "-XX:+DeoptimizeALot", EAGER[0], EAGER[1]],
+                verifying_heap: [DIAGNOSTIC, "-XX:+VerifyAfterGC"],
+            }
+        })*
+    };
+}
+
+programs! {
+    arithmetic: ["Arithmetic"] => 0,
+    assembled: ["Assembled"] => 0,
+    bad_classes: ["BadClasses"] => 0,
+    dispatch: ["Dispatch"] => 0,
+    exhaustion: ["-Xmx32m", "Exhaustion"] => 0,
+    exit_by_call: ["Exits", "exit"] => 44,
+    exit_by_exception: ["Exits", "throw"] => 1,
+    exit_by_halt: ["Exits", "halt"] => 7,
+    exit_by_return: ["Exits", "return"] => 0,
+    exit_by_signal: ["Exits", "signal"] => 143,
+    graphics: ["Graphics"] => 0,
+    handles: ["Handles"] => 0,
+    initialization: ["Initialization"] => 0,
+    intrinsics: ["Intrinsics"] => 0,
+    linkage: ["linkage.Linkage"] => 0,
+    modules: ["Modules"] => 0,
+    native_access: ["NativeAccess"] => 0,
+    null_messages: ["NullMessages"] => 0,
+    objects_and_arrays: ["ObjectsAndArrays"] => 0,
+    platform: ["Platform"] => 0,
+    random_code: ["RandomCode"] => 0,
+    references: ["-Xmx160m", "References"] => 0,
+    reflection: ["Reflection"] => 0,
+    speculation: ["Speculation"] => 0,
+    stack_walking: ["StackWalking"] => 0,
+    threads: ["Threads"] => 0,
+    unsafe_access: ["UnsafeAccess"] => 0,
+}
