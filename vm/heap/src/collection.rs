@@ -119,7 +119,8 @@ impl Heap {
         self.allocate_anywhere(size).ok_or(Exhausted::Space)
     }
 
-    fn allocate_anywhere(&self, size: usize) -> Option<usize> {
+    /// Allocates in whichever generation has room, growing the old one rather than collecting.
+    pub fn allocate_anywhere(&self, size: usize) -> Option<usize> {
         let in_old = || {
             let needed = self.old.used() + size;
             let mut state = self.state.lock();
@@ -160,6 +161,7 @@ impl Heap {
         if !self.young_collection_may_run(&state) {
             return false;
         }
+        host.starting(Collector::Young);
         let (start, before) = (Instant::now(), self.usage());
         let outcome = Scavenge {
             heap: self,
@@ -216,6 +218,7 @@ impl Heap {
 
     /// `request` is what the old generation must find room for afterwards.
     fn collect_full(&self, host: &dyn Host, effort: Effort, request: usize) {
+        host.starting(Collector::Full);
         let mut state = self.state.lock();
         let (start, before) = (Instant::now(), self.usage());
         let mut discovery = self.discovery(host, &state);

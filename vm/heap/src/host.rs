@@ -6,7 +6,7 @@ use merapi_layout::class::ClassHead;
 use merapi_layout::meta::Meta;
 use merapi_layout::thread::AllocationBuffer;
 
-use crate::Report;
+use crate::{Collector, Report};
 
 /// Offsets in `java.lang.ref.Reference`, and in `SoftReference` for the timestamp.
 #[derive(Clone, Copy, Default, Debug)]
@@ -27,7 +27,7 @@ pub unsafe trait Host: Sync {
 
     fn buffer(&self, thread: usize) -> &AllocationBuffer;
 
-    /// Each root holds zero or a full address, whose three lowest bits are the host's own and are kept.
+    /// Each root holds zero or a full address.
     fn visit_roots(&self, thread: usize, visit: &mut dyn FnMut(&Cell<usize>));
 
     /// The classes that must stay loaded because the thread is using them.
@@ -38,20 +38,19 @@ pub unsafe trait Host: Sync {
     /// The time, in milliseconds, that soft references' timestamps are measured against.
     fn soft_reference_clock(&self) -> i64;
 
+    /// Called before each collection. One request can take several.
+    fn starting(&self, _collector: Collector) {}
+
     /// Called after each collection, with the world still stopped. After a full one, [`crate::roots::is_dead`]
     /// tells which classes to unload.
     fn collected(&self, report: &Report);
 }
 
-/// The bits of a root that are not its address.
-pub(crate) const ROOT_TAG: usize = 7;
-
 /// Replaces each of a thread's non-null roots with what `update` makes of it.
 pub(crate) fn update_roots(host: &dyn Host, thread: usize, mut update: impl FnMut(usize) -> usize) {
     host.visit_roots(thread, &mut |root| {
-        let address = root.get() & !ROOT_TAG;
-        if address != 0 {
-            root.set(update(address) | root.get() & ROOT_TAG);
+        if root.get() != 0 {
+            root.set(update(root.get()));
         }
     });
 }

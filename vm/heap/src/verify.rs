@@ -4,7 +4,6 @@ use merapi_layout::address_map::CLASS_SPACE;
 use merapi_layout::object::header::{FORWARDED, SELF_FORWARDED};
 
 use crate::full::LiveMap;
-use crate::host::ROOT_TAG;
 use crate::object::{self, Encoding, Object, Slot, Slots};
 use crate::{Heap, Host, cards, roots};
 
@@ -63,7 +62,7 @@ impl Heap {
         };
         for thread in 0..host.thread_count() {
             host.visit_roots(thread, &mut |root| {
-                check(root.get() & !ROOT_TAG, true, &|| format!("the root at {:p} of thread {thread}", root.as_ptr()));
+                check(root.get(), true, &|| format!("the root at {:p} of thread {thread}", root.as_ptr()));
             });
         }
         for slot in (1..roots::end()).map(roots::slot_at) {
