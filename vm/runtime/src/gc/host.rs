@@ -1,0 +1,108 @@
+//! The stopped VM, as the heap sees it.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use merapi_flags::{flag, log};
+use merapi_heap::{Collector, Host, ReferenceFields, Report, roots};
+use merapi_layout::class::ClassHead;
+use merapi_layout::meta::Meta;
+use merapi_layout::thread::AllocationBuffer;
+use parking_lot::Mutex;
+
+use super::logging::{self, Beginning};
+use super::{Cause, statistics, stress};
+use crate::loading::unloading;
+use crate::safepoint::Stopped;
+use crate::{Object, known, strings};
+
+/// Sweeping the interned strings takes time in proportion to the live ones, so it waits for this many dead.
+const SWEEP_THRESHOLD: usize = 10_000;
+
+static UNSWEPT: AtomicUsize = AtomicUsize::new(0);
+
+pub(super) struct StoppedWorld<'a> {
+    stopped: &'a Stopped,
+    cause: Cause,
+    /// The collection that is running, or that ran last.
+    current: Mutex<Option<Beginning>>,
+}
+
+impl<'a> StoppedWorld<'a> {
+    pub fn new(stopped: &'a Stopped, cause: Cause) -> Self {
+        Self { stopped, cause, current: Mutex::new(None) }
+    }
+
+    /// The mirror of `SoftReference`, which holds the clock.
+    fn clock_holder(&self) -> Option<Object<'_>> {
+        let mirror = known::SOFT_REFERENCE.loaded()?.head.mirror.load()?.object()?;
+        // SAFETY: this is called between collections, and the result is not kept across one.
+        Some(unsafe { Object::new(mirror) })
+    }
+}
+
+// SAFETY: every thread is stopped, and no critical region is open while objects move. Rust holds objects only through
+// handles and root slots.
+unsafe impl Host for StoppedWorld<'_> {
+    fn thread_count(&self) -> usize {
+        self.stopped.threads().len()
+    }
+
+    fn buffer(&self, thread: usize) -> &AllocationBuffer {
+        &self.stopped.threads()[thread].head.allocation
+    }
+
+    fn visit_roots(&self, thread: usize, visit: &mut dyn FnMut(&Cell<usize>)) {
+        // SAFETY: each root is a word of a stopped thread, which one collector thread visits.
+        self.stopped.threads()[thread].visit_roots(&mut |root| visit(unsafe { &*root.cast::<Cell<usize>>() }));
+    }
+
+    fn visit_active_classes(&self, thread: usize, visit: &mut dyn FnMut(Meta<ClassHead>)) {
+        // SAFETY: a class starts with its head.
+        self.stopped.threads()[thread].visit_active_classes(&mut |class| visit(unsafe { class.cast() }));
+    }
+
+    fn reference_fields(&self) -> ReferenceFields {
+        known::REFERENCE.loaded().map_or_else(ReferenceFields::default, |_| ReferenceFields {
+            referent: known::REFERENT.offset(),
+            discovered: known::REFERENCE_DISCOVERED.offset(),
+            next: known::REFERENCE_NEXT.offset(),
+            timestamp: known::SOFT_REFERENCE.loaded().map_or(0, |_| known::SOFT_REFERENCE_TIMESTAMP.offset()),
+        })
+    }
+
+    fn soft_reference_clock(&self) -> i64 {
+        self.clock_holder().map_or(0, |holder| holder.read(&known::SOFT_REFERENCE_CLOCK))
+    }
+
+    fn starting(&self, collector: Collector) {
+        let id = statistics::total_count();
+        let previous = self.current.lock().take();
+        let is_first_full = collector == Collector::Full && previous.is_none_or(|last| last.collector != collector);
+        let cause =
+            if self.cause == Cause::AllocationFailure && is_first_full { Cause::Ergonomics } else { self.cause };
+        *self.current.lock() = Some(Beginning::log(id, collector, cause));
+    }
+
+    fn collected(&self, report: &Report) {
+        let beginning = self.current.lock().expect("a collection has started");
+        if report.collector == Collector::Full {
+            // SAFETY: a class starts with its head.
+            unloading::unload_dead(self.stopped, |class| roots::is_dead(unsafe { class.cast() }));
+        }
+        let unswept = UNSWEPT.fetch_add(report.cleared_weak_roots, Relaxed) + report.cleared_weak_roots;
+        if unswept > SWEEP_THRESHOLD || report.collector == Collector::Full {
+            UNSWEPT.store(0, Relaxed);
+            strings::sweep_interned();
+        }
+        if let Some(holder) = self.clock_holder() {
+            holder.write(&known::SOFT_REFERENCE_CLOCK, log::uptime().as_millis() as i64);
+        }
+        let collection = statistics::record(&beginning, report);
+        logging::log_end(&beginning, report, collection.end - collection.start);
+        if report.left_heap_walkable() {
+            stress::verify(self, flag::VerifyAfterGC, beginning.id, "after");
+        }
+    }
+}
