@@ -107,12 +107,13 @@ unsafe impl Zeroable for AtomicU64 {}
 /// An array as large as the heap's reservation needs, which starts as zeroes and costs memory only where it is used.
 pub(crate) struct SideTable<T> {
     mapping: Mapping,
+    len: usize,
     element: PhantomData<T>,
 }
 
 impl<T: Zeroable> SideTable<T> {
     pub fn new(len: usize) -> io::Result<Self> {
-        Ok(Self { mapping: Mapping::anywhere(len * size_of::<T>())?, element: PhantomData })
+        Ok(Self { mapping: Mapping::anywhere(len * size_of::<T>())?, len, element: PhantomData })
     }
 
     fn addresses(&self, indices: Range<usize>) -> Range<usize> {
@@ -138,6 +139,6 @@ impl<T: Zeroable> Deref for SideTable<T> {
     #[inline(always)]
     fn deref(&self) -> &[T] {
         // SAFETY: the mapping is aligned, ours, and full of values.
-        unsafe { std::slice::from_raw_parts(self.mapping.start as *const T, self.mapping.size / size_of::<T>()) }
+        unsafe { std::slice::from_raw_parts(self.mapping.start as *const T, self.len) }
     }
 }

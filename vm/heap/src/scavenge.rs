@@ -10,7 +10,7 @@ use merapi_layout::object::header::{AGE_MASK, AGE_SHIFT, CLASS_MASK, FORWARDED, 
 use crate::barrier::dirty_card;
 use crate::cards::{self, CARD_SIZE};
 use crate::host::update_roots;
-use crate::object::{self, Encoding, Object, Slot, Slots, prefetch};
+use crate::object::{self, Encoding, Object, Slot, prefetch};
 use crate::references::{BATCH, Discovered, Discovery, Processor};
 use crate::roots::{self, Owner};
 use crate::space::Space;
