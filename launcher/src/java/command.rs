@@ -177,7 +177,6 @@ impl Parser {
         let missing = format!("Error: {name}{} requires {requirement}", if attached.is_some() { "=" } else { "" });
         match (name, value) {
             ("-cp" | "-classpath" | "--class-path", Some(path)) => self.set_class_path(&path),
-            ("-cp" | "-classpath" | "--class-path", None) => return Ok(Some(usage_error(&missing))),
             (_, None) => return Err(missing),
             ("-m" | "--module" | "-d" | "--describe-module" | "--source", Some(value)) if value.is_empty() => {
                 return Err(missing);
