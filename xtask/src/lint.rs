@@ -13,7 +13,7 @@ pub fn run(shell: &Shell) -> Result<()> {
     cmd!(shell, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
     cmd!(shell, "shellcheck .ci/run").run()?;
     let pages = files_under(&root().join("man"))?;
-    cmd!(shell, "mandoc -T lint -W warning {pages...}").quiet().run()?;
+    cmd!(shell, "mandoc -T lint {pages...}").quiet().run()?;
     lint_java(shell)
 }
 

@@ -14,8 +14,11 @@ impl Parser<'_> {
             Some((sign @ ("+" | "-"), rest)) => (Some(sign == "+"), rest),
             _ => (None, setting),
         };
-        let (name, text) = unsigned.split_once('=').map_or((unsigned, None), |(name, text)| (name, Some(text)));
-        let (name, appends) = name.strip_suffix(':').map_or((name, true), |name| (name, false));
+        let (name, rest) = unsigned.split_at(unsigned.find([':', '=']).unwrap_or(unsigned.len()));
+        let (text, appends) =
+            rest.strip_prefix(":=").map_or((rest.strip_prefix('='), true), |text| (Some(text), false));
+        // The flight recorder's two flags also take their value after a colon.
+        let text = text.or_else(|| rest.strip_prefix(':'));
         let Some(name) = self.current_name(name) else {
             self.ignore();
             return Ok(());

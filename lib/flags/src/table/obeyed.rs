@@ -4,11 +4,13 @@ declare! {
     Obeyed, from 0;
 
     // Heap
-    MaxHeapSize: size_t = 130_862_280, "product" => "Largest size of the heap (-Xmx).";
-    InitialHeapSize: size_t = 0, "product" => "Size of the heap at start (-Xms).";
-    MinHeapSize: size_t = 0, "product" => "Size below which the heap does not shrink (-Xms).";
-    NewSize: size_t = 1_363_144, "product" => "Size of the young generation at start (-Xmn).";
-    MaxNewSize: size_t = u64::MAX, "product" => "Largest size of the young generation (-Xmn).";
+    MaxHeapSize: size_t = 130_862_280, "product" => "Largest size of the heap (-Xmx); by default a quarter of memory.";
+    InitialHeapSize: size_t = 0, "product" => "Size of the heap at start (-Xms); by default at most a 64th of memory.";
+    MinHeapSize: size_t = 0, "product" => "Size below which the heap does not shrink (-Xms); by default 8 MiB.";
+    NewSize: size_t = 1_363_144, "product"
+        => "Size of the young generation at start (-Xmn); by default it follows NewRatio.";
+    MaxNewSize: size_t = u64::MAX, "product"
+        => "Largest size of the young generation (-Xmn); by default it follows NewRatio.";
     NewRatio: uintx = 2, "product", [0, u64::MAX - 1]
         => "How many times larger the old generation is than the young one.";
     SurvivorRatio: uintx = 8, "product", [1, u64::MAX - 2] => "How many times larger eden is than one survivor space.";
@@ -28,8 +30,9 @@ declare! {
     MetaspaceSize: size_t = 21 << 20, "product" => "Class metadata size at which classes are first unloaded.";
     MaxMetaspaceSize: size_t = u64::MAX, "product" => "Limit on class metadata.";
     MaxDirectMemorySize: uint64_t = 0, "product", [0, 9_223_372_036_854_775_807]
-        => "Limit on direct buffers; unless set, the heap's limit.";
-    MaxRAM: uint64_t = 128 << 30, "pd product" => "Memory to assume in place of the machine's or the container's.";
+        => "Limit on direct buffers; by default the heap's limit.";
+    MaxRAM: uint64_t = 128 << 30, "pd product"
+        => "Memory to size the heap from; by default the machine's or the container's.";
     MaxRAMPercentage: double = 25.0, "product", [0.0, 100.0] => "Default heap limit, as a percentage of memory.";
     MinRAMPercentage: double = 50.0, "product", [0.0, 100.0]
         => "Default heap limit on machines with very little memory, as a percentage.";
@@ -41,7 +44,8 @@ declare! {
     ErgoHeapSizeLimit: size_t = 0, "product" => "Cap on the default heap limit; 0 sets none.";
     AlwaysPreTouch: bool = false, "product" => "Touch heap pages as soon as they are committed.";
     DisableExplicitGC: bool = false, "product" => "Make System.gc() do nothing.";
-    ParallelGCThreads: uint = 0, "product" => "Threads that collect.";
+    ParallelGCThreads: uint = 0, "product"
+        => "Threads that collect; by default one for each processor, and fewer past eight.";
     UseSerialGC: bool = false, "product" => "Collect with one thread.";
     SoftRefLRUPolicyMSPerMB: intx = 1000, "product", [0, i64::MAX]
         => "Milliseconds that an unused soft reference is kept for each free MiB.";
@@ -87,9 +91,10 @@ declare! {
         => "Loop iterations before a running method is optimised.";
     BackgroundCompilation: bool = true, "pd product"
         => "Keep running a method while it is compiled (off with -Xbatch).";
-    CICompilerCount: intx = 2, "product", [0, 2_147_483_647] => "Threads that compile.";
+    CICompilerCount: intx = 2, "product", [0, 2_147_483_647] => "Threads that compile; by default half the processors.";
     InitialCodeCacheSize: uintx = 2_555_904, "pd product", [4096, u64::MAX] => "Code cache committed at start.";
-    ReservedCodeCacheSize: uintx = 48 << 20, "pd product", [4096, u64::MAX] => "Limit on the code cache.";
+    ReservedCodeCacheSize: uintx = 48 << 20, "pd product", [4096, u64::MAX]
+        => "Limit on the code cache; by default 240 MiB.";
     Inline: bool = true, "product" => "Inline calls.";
     MaxTrivialSize: intx = 6, "C2 product", [0, 2_147_483_647]
         => "Bytecode size up to which a method is always inlined.";
@@ -98,7 +103,7 @@ declare! {
     FreqInlineSize: intx = 325, "C2 pd product", [0, 2_147_483_647]
         => "Bytecode size up to which a method is inlined at a hot call.";
     InlineSmallCode: intx = 1000, "C2 pd product", [0, 2_147_483_647]
-        => "Machine code size above which a compiled method is not inlined.";
+        => "Machine code size above which a compiled method is not inlined; by default 2500.";
     MaxInlineLevel: intx = 15, "C2 product", [0, 2_147_483_647] => "Deepest nesting of inlined calls.";
     DoEscapeAnalysis: bool = true, "C2 product" => "Find objects that never leave compiled code.";
     EliminateAllocations: bool = true, "C2 product" => "Replace such objects by their fields.";

@@ -1,0 +1,26 @@
+//! The launcher, the flags, installation and the tools.
+
+mod cases;
+mod explain;
+mod home;
+mod tools;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use crate::harness::{JDK, command};
+
+/// The folder with the classes of `Probe.java`, a program that does what its arguments say.
+static PROBE: LazyLock<PathBuf> = LazyLock::new(|| {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/compat/launcher/Probe.java");
+    let classes = Path::new(env!("CARGO_TARGET_TMPDIR")).join("probe");
+    fs::create_dir_all(&classes).unwrap();
+    let mut javac = command(&JDK.join("bin/javac"));
+    javac.args(["-Xlint:all", "-Werror", "-XDstringConcat=inline", "-d"]).args([&classes, &source]).assert().success();
+    classes
+});
+
+fn merapi_tool() -> assert_cmd::Command {
+    command(Path::new(env!("CARGO_BIN_EXE_merapi")))
+}
