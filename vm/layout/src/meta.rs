@@ -85,6 +85,10 @@ impl<T> fmt::Debug for Meta<T> {
 pub struct AtomicMeta<T>(AtomicU32, PhantomData<fn() -> T>);
 
 impl<T> AtomicMeta<T> {
+    pub const fn none() -> Self {
+        Self(AtomicU32::new(0), PhantomData)
+    }
+
     pub fn new(value: Option<Meta<T>>) -> Self {
         Self(AtomicU32::new(value.map_or(0, Meta::address)), PhantomData)
     }

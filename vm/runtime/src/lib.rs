@@ -1,1 +1,62 @@
 //! Classes, linking, threads, monitors, frames and the code cache.
+//!
+//! The runtime never knows how code is generated. What sits above it implements [`hooks`] and
+//! [`frames::FrameFormat`].
+//!
+//! Two rules hold throughout. Whatever takes `&mut Thread` may stop for a safepoint, so objects cross it only as
+//! [`Handle`]s. And no Rust lock is held across such a call, which is why a running thread may block on one.
+
+pub mod backtrace;
+pub mod calls;
+pub mod code_cache;
+pub mod exceptions;
+pub mod frames;
+pub mod gc;
+mod handle;
+pub mod hooks;
+pub mod invoke;
+pub mod known;
+pub mod linking;
+pub mod loading;
+pub mod metadata;
+pub mod mirror;
+pub mod objects;
+pub mod shutdown;
+pub mod strings;
+pub mod threading;
+
+use std::sync::OnceLock;
+
+pub use exceptions::{JavaResult, Thrown};
+pub use handle::{Handle, Object, Offset, Primitive, Reference, ReferenceField};
+pub use invoke::Value;
+pub use known::{KnownClass, KnownField};
+pub use loading::loader::Loader;
+use merapi_flags::VmOptions;
+pub use merapi_layout::meta::Meta;
+pub use metadata::{Body, BodyRef, Class, ClassRef, Field, FieldRef, Method, MethodRef};
+pub use threading::thread::{JavaThread, Thread};
+pub use threading::{monitor, safepoint};
+
+static OPTIONS: OnceLock<VmOptions> = OnceLock::new();
+
+/// The options that the VM was started with.
+#[inline]
+pub fn options() -> &'static VmOptions {
+    OPTIONS.get().expect("the runtime has started")
+}
+
+/// Reserves the VM's memory and opens the boot class path. No class is loaded yet.
+pub fn start(options: VmOptions) -> Result<(), String> {
+    OPTIONS.set(options).map_err(|_| "A Java VM was already created in this process")?;
+    metadata::metaspace::start()?;
+    code_cache::start()?;
+    gc::start(self::options())?;
+    loading::boot_path::open()
+}
+
+/// Ends the process when the VM cannot go on and no Java error can say so.
+pub fn fatal(message: &str) -> ! {
+    eprintln!("Merapi cannot continue: {message}");
+    std::process::abort()
+}

@@ -1,0 +1,121 @@
+//! Resolving the pool's classes and loadable constants.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use merapi_classfile::{Constant, Kind};
+use merapi_heap::roots::{self, Owner};
+use merapi_layout::link::{Link, LinkFlags};
+
+use super::failures::{self, Subject};
+use super::resolver::{Refusal, Resolution, Resolver};
+use super::{access, dynamic};
+use crate::known::{self, hidden};
+use crate::{Class, ClassRef, Handle, JavaResult, Thread, Value, invoke, objects, strings};
+
+/// The class that `from`'s pool names at `index`.
+#[inline]
+pub fn resolve_class(thread: &mut Thread, from: ClassRef, index: u16) -> JavaResult<ClassRef> {
+    linked_class(from, index).map_or_else(|| Resolver::resolve(thread, |resolver| class(resolver, from, index)), Ok)
+}
+
+/// As [`resolve_class`], if that would succeed without loading anything.
+pub fn peek_class(thread: &Thread, from: ClassRef, index: u16) -> Option<ClassRef> {
+    Resolver::peek(thread, |resolver| class(resolver, from, index))
+}
+
+#[inline]
+fn linked_class(from: ClassRef, index: u16) -> Option<ClassRef> {
+    let link = from.link(index);
+    // SAFETY: a class entry's target is a class, which `from`'s loader keeps loaded.
+    (link.0 != 0).then(|| unsafe { Class::at(link.target()) })
+}
+
+/// Stores a link unless another thread was first, and returns the one that counts.
+pub(super) fn publish(place: &AtomicU64, link: Link) -> Link {
+    place.compare_exchange(0, link.0, Ordering::AcqRel, Ordering::Acquire).map_or_else(Link, |_| link)
+}
+
+pub(super) fn class(resolver: &mut Resolver<'_>, from: ClassRef, index: u16) -> Resolution<ClassRef> {
+    if let Some(class) = linked_class(from, index) {
+        return Ok(class);
+    }
+    let class = failures::at_most_once(resolver, from, Subject::Constant(index), |resolver| {
+        let name = from.pool().class_name(index);
+        // No loader knows a hidden class by the name in its file.
+        if name == from.pool().class_name(from.this_index()) {
+            return Ok(from);
+        }
+        let class = resolver.load(from.loader(), name)?;
+        check_package_access(resolver, from, class)?;
+        check_access(resolver.thread(), from, class).map(|()| class)
+    })?;
+    publish(&from.links[usize::from(index)], Link::new(LinkFlags::RESOLVED, 0, class.address()));
+    Ok(class)
+}
+
+pub(super) fn check_access(thread: &Thread, from: ClassRef, to: ClassRef) -> Resolution<()> {
+    access::check_class(from, to).map_err(|denial| Refusal::illegal_access(denial.message(thread, from, to)))
+}
+
+/// Under a security manager, a class's protection domain needs permission for each package that the class names.
+fn check_package_access(resolver: &mut Resolver<'_>, from: ClassRef, to: ClassRef) -> Resolution<()> {
+    let thread = resolver.thread();
+    let Some(loader) = from.loader().object(thread) else { return Ok(()) };
+    let security = known::SYSTEM.get().mirror(thread).reference(thread, &known::SYSTEM_SECURITY);
+    let Some(domain) = security.and_then(|_| from.mirror(thread).reference(thread, hidden::MIRROR_PROTECTION_DOMAIN))
+    else {
+        return Ok(());
+    };
+    let arguments = [loader.into(), to.element().mirror(thread).into(), domain.into()];
+    let descriptor = "(Ljava/lang/Class;Ljava/security/ProtectionDomain;)V";
+    invoke::call_named(resolver.running()?, known::CLASS_LOADER.get(), "checkPackageAccess", descriptor, &arguments)?;
+    Ok(())
+}
+
+/// The link of what `ldc` names.
+pub(super) fn loadable(resolver: &mut Resolver<'_>, from: ClassRef, index: u16) -> Resolution<Link> {
+    let link = from.link(index);
+    if link.0 != 0 {
+        return Ok(link);
+    }
+    let value = match from.pool().get(index) {
+        Constant::Class { .. } => return class(resolver, from, index).map(|_| from.link(index)),
+        Constant::Integer(value) => Value::Int(value),
+        Constant::Float(value) => Value::Float(value),
+        Constant::Long(value) => Value::Long(value),
+        Constant::Double(value) => Value::Double(value),
+        Constant::String { utf8 } => {
+            let text = from.pool().utf8(utf8);
+            let found = strings::find_interned(resolver.thread(), text);
+            found.map_or_else(|| Ok::<_, Refusal>(strings::interned(resolver.running()?, text)?), Ok)?.into()
+        }
+        _ => failures::at_most_once(resolver, from, Subject::Constant(index), |resolver| {
+            Ok(dynamic::constant(resolver.running()?, from, index)?)
+        })?,
+    };
+    let cell = match value {
+        Value::Object(object) => roots::add(Owner::Class(from.head_pointer()), object.map(Handle::raw)).address(),
+        primitive => from.arena().put(primitive.to_bits()).address(),
+    };
+    Ok(publish(&from.links[usize::from(index)], Link::new(LinkFlags::RESOLVED, 0, cell)))
+}
+
+/// The value of a loadable constant, and its kind.
+pub fn load_constant(thread: &mut Thread, from: ClassRef, index: u16) -> JavaResult<(Kind, Value)> {
+    if let Constant::Class { .. } = from.pool().get(index) {
+        return Ok((Kind::Reference, resolve_class(thread, from, index)?.mirror(thread).into()));
+    }
+    let cell = Resolver::resolve(thread, |resolver| loadable(resolver, from, index))?.target();
+    let kind = from.pool().loadable_kind(index).expect("the constant is loadable");
+    // SAFETY: a constant's link names a word that holds its value, which for a reference is a root.
+    unsafe {
+        let bits = (cell as usize as *const u64).read_volatile();
+        Ok((kind, if kind.is_reference() { thread.handle_address(bits).into() } else { Value::primitive(kind, bits) }))
+    }
+}
+
+/// A loadable constant as a bootstrap method receives it.
+pub(super) fn load_boxed(thread: &mut Thread, from: ClassRef, index: u16) -> JavaResult<Option<Handle>> {
+    let (kind, value) = load_constant(thread, from, index)?;
+    objects::boxed(thread, kind, value)
+}

@@ -1,0 +1,72 @@
+//! Signature-polymorphic methods (JVMS 2.9.3).
+
+use std::sync::LazyLock;
+
+use merapi_classfile::{Kind, MethodAccess, MethodDescriptor};
+use merapi_layout::intrinsic::Intrinsic;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use crate::{ClassRef, Method, MethodRef, hooks, known};
+
+/// The methods made for `invokeBasic` and `linkTo*`, by declaration and erased descriptor.
+static INSTANCES: LazyLock<Mutex<FxHashMap<(MethodRef, Vec<u8>), MethodRef>>> = LazyLock::new(Mutex::default);
+
+fn is_declaration(method: &Method) -> bool {
+    method.access().contains(MethodAccess::NATIVE | MethodAccess::VARARGS)
+        && method.descriptor().starts_with(b"([Ljava/lang/Object;)")
+}
+
+fn declares_any(class: ClassRef) -> bool {
+    known::METHOD_HANDLE.is(class) || known::VAR_HANDLE.is(class)
+}
+
+/// Whether calls of `method` are linked by the library, to an adapter with an appendix.
+pub(super) fn needs_adapter(method: MethodRef) -> bool {
+    is_declaration(&method) && declares_any(method.class())
+}
+
+/// The signature-polymorphic method that `class` has under `name`.
+pub(super) fn look_up(class: ClassRef, name: &[u8], descriptor: &[u8]) -> Option<MethodRef> {
+    if !class.loader().is_boot() || !class.name().starts_with(b"java/lang/invoke/") {
+        return None;
+    }
+    let holder = class.ancestry().find(|&class| declares_any(class))?;
+    let declaration = holder.methods().pointers().find(|method| method.name() == name && is_declaration(method))?;
+    let is_primitive_operation = matches!(
+        declaration.intrinsic(),
+        Some(
+            Intrinsic::InvokeBasic
+                | Intrinsic::LinkToStatic
+                | Intrinsic::LinkToSpecial
+                | Intrinsic::LinkToVirtual
+                | Intrinsic::LinkToInterface
+        )
+    );
+    Some(if is_primitive_operation { instance(declaration, descriptor) } else { declaration })
+}
+
+fn erase(descriptor: &[u8]) -> Vec<u8> {
+    let mut erased = vec![b'('];
+    let push = |erased: &mut Vec<u8>, kind: Kind| match kind {
+        Kind::Reference => erased.extend(b"Ljava/lang/Object;"),
+        _ => erased.push(kind.widened().letter()),
+    };
+    let signature = MethodDescriptor::new(descriptor);
+    signature.parameter_kinds().for_each(|kind| push(&mut erased, kind));
+    erased.push(b')');
+    push(&mut erased, signature.return_kind());
+    erased
+}
+
+fn instance(declaration: MethodRef, descriptor: &[u8]) -> MethodRef {
+    *INSTANCES.lock().entry((declaration, erase(descriptor))).or_insert_with_key(|(_, erased)| {
+        let class = declaration.class();
+        let access = declaration.access().difference(MethodAccess::VARARGS) | MethodAccess::SYNTHETIC;
+        let mut method = Method::new(class, access, declaration.name(), class.arena().copy(erased).get());
+        method.head.intrinsic = declaration.intrinsic();
+        let method = class.arena().put(method);
+        hooks::executor().link_polymorphic(method);
+        method
+    })
+}

@@ -1,0 +1,55 @@
+//! The tables behind the subtype test.
+
+use std::mem::offset_of;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use merapi_layout::class::{ClassHead, PRIMARY_SUPERTYPES, SHARED_SUPERTYPES, SUPERTYPE_OVERFLOW};
+use merapi_layout::meta::Meta;
+use rustc_hash::FxHashSet;
+
+use crate::ClassRef;
+use crate::metadata::metaspace::Arena;
+
+/// Fills in the head of the class at `own`. `parent` is the supertype on its primary chain, and `others` are its
+/// other direct supertypes. Only a type that `has_chain` can have a primary place, as an interface cannot.
+pub(super) fn fill(
+    head: &mut ClassHead,
+    own: Meta<ClassHead>,
+    arena: &Arena,
+    has_chain: bool,
+    parent: Option<ClassRef>,
+    others: &[ClassRef],
+) {
+    let depth = parent.map_or(0, |parent| parent.head.supertype_place() + 1);
+    if let Some(parent) = parent {
+        head.supertypes[..PRIMARY_SUPERTYPES].copy_from_slice(&parent.head.supertypes[..PRIMARY_SUPERTYPES]);
+    }
+    let is_primary = has_chain && depth < PRIMARY_SUPERTYPES;
+    let mut secondary = Vec::from_iter((!is_primary).then_some(own));
+    let inherited = parent.iter().chain(others).flat_map(|class| class.head.secondary_supertypes.get());
+    secondary.extend(inherited);
+    if !others.is_empty() {
+        let mut seen = FxHashSet::with_capacity_and_hasher(secondary.len(), Default::default());
+        secondary.retain(|&supertype| seen.insert(supertype));
+    }
+
+    for &supertype in secondary.iter().filter(|&&supertype| supertype != own) {
+        let place = &mut head.supertypes[supertype.supertype_place()];
+        *place = if *place == 0 { supertype.address() } else { *place | SUPERTYPE_OVERFLOW };
+    }
+    let place = if is_primary { depth } else { free_shared_place(&head.supertypes) };
+    head.supertypes[place] = own.address() | if head.supertypes[place] == 0 { 0 } else { SUPERTYPE_OVERFLOW };
+    head.supertype_offset = (offset_of!(ClassHead, supertypes) + place * size_of::<u32>()) as u32;
+    head.secondary_supertypes = match parent.map(|parent| parent.head.secondary_supertypes) {
+        Some(shared) if *shared == *secondary => shared,
+        _ => arena.copy(&secondary),
+    };
+}
+
+/// Types that are loaded together are often implemented together, so places are dealt out in turn.
+fn free_shared_place(places: &[u32]) -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    let first = NEXT.fetch_add(1, Ordering::Relaxed);
+    let place = |turn: usize| PRIMARY_SUPERTYPES + turn % SHARED_SUPERTYPES;
+    (first..first + SHARED_SUPERTYPES).map(place).find(|&place| places[place] == 0).unwrap_or(place(first))
+}

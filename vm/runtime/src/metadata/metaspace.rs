@@ -1,0 +1,246 @@
+//! The memory of class metadata: arenas that draw chunks from three fixed regions, and return them when unloaded.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use merapi_layout::address_map::{CLASS_SPACE, ENTRY_STUBS, METASPACE, Region};
+use merapi_layout::class::CLASS_ALIGNMENT;
+use merapi_layout::meta::{Meta, MetaSlice};
+use parking_lot::Mutex;
+
+const SMALLEST_CHUNK: usize = 128;
+/// An arena's chunks double up to this size. Only a single larger allocation gets a larger one.
+const LARGEST_GROWN_CHUNK: usize = 32 << 10;
+/// Fresh memory is faulted in by this much at a time, which is several times cheaper than page by page.
+const PREFAULT_STEP: usize = 128 << 10;
+/// Class definition stops this far from a region's end, leaving room for what loaded classes still need.
+const RESERVE: usize = 16 << 20;
+const PAGE_SIZE: usize = merapi_heap::memory::PAGE_SIZE;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Use {
+    Classes,
+    Data,
+    Stubs,
+}
+
+struct Space {
+    region: Region,
+    chunks: Mutex<Chunks>,
+    committed: AtomicUsize,
+    used: AtomicUsize,
+}
+
+struct Chunks {
+    top: usize,
+    prefaulted: usize,
+    /// Zeroed chunks, by the logarithm of their size.
+    free: [Vec<u32>; 32],
+}
+
+static SPACES: [Space; 3] = [Space::new(CLASS_SPACE), Space::new(METASPACE), Space::new(ENTRY_STUBS)];
+
+impl Space {
+    const fn new(region: Region) -> Self {
+        let chunks = Chunks { top: region.start, prefaulted: region.start, free: [const { Vec::new() }; 32] };
+        Self { region, chunks: Mutex::new(chunks), committed: AtomicUsize::new(0), used: AtomicUsize::new(0) }
+    }
+
+    fn take(&self, size: usize) -> usize {
+        self.committed.fetch_add(size, Ordering::Relaxed);
+        let chunks = &mut *self.chunks.lock();
+        let order = size.ilog2() as usize;
+        if let Some((found, start)) = (order..32).find_map(|found| Some((found, chunks.free[found].pop()?))) {
+            (order..found).for_each(|half| chunks.free[half].push(start + (1 << half)));
+            return start as usize;
+        }
+        let start = chunks.top;
+        chunks.top += size;
+        if chunks.top > self.region.end {
+            crate::fatal("the metaspace's address range is exhausted");
+        }
+        if chunks.top > chunks.prefaulted {
+            let end = chunks.top.next_multiple_of(PREFAULT_STEP);
+            if size <= PREFAULT_STEP {
+                prefault(chunks.prefaulted, end - chunks.prefaulted);
+            }
+            chunks.prefaulted = end;
+        }
+        start
+    }
+
+    fn give_back(&self, start: usize, size: usize) {
+        let (first_page, end_page) = (start.next_multiple_of(PAGE_SIZE), (start + size) & !(PAGE_SIZE - 1));
+        // SAFETY: the chunk's arena is gone, so nothing refers to it. Dropped pages read as zero.
+        unsafe {
+            if size < 4 * PAGE_SIZE {
+                std::ptr::write_bytes(start as *mut u8, 0, size);
+            } else {
+                std::ptr::write_bytes(start as *mut u8, 0, first_page - start);
+                std::ptr::write_bytes(end_page as *mut u8, 0, start + size - end_page);
+                libc::madvise(first_page as *mut _, end_page - first_page, libc::MADV_DONTNEED);
+            }
+        }
+        self.committed.fetch_sub(size, Ordering::Relaxed);
+        self.chunks.lock().free[size.ilog2() as usize].push(start as u32);
+    }
+
+    fn usage(&self) -> Usage {
+        Usage { used: self.used.load(Ordering::Relaxed), committed: self.committed.load(Ordering::Relaxed) }
+    }
+}
+
+/// Asks the kernel to map pages that are about to be written. It is only a hint.
+pub(crate) fn prefault(start: usize, size: usize) {
+    // SAFETY: populating changes no contents.
+    unsafe { libc::madvise(start as *mut _, size, libc::MADV_POPULATE_WRITE) };
+}
+
+/// Reserves a region of the fixed address map for good.
+pub(crate) fn reserve(region: Region, protection: i32, purpose: &str) -> Result<(), String> {
+    let refuse = |error| format!("Could not reserve {}K for the {purpose}: {error}", region.size() >> 10);
+    std::mem::forget(merapi_heap::memory::Mapping::at(region.start, region.size()).map_err(refuse)?);
+    // SAFETY: the mapping was just made, and is ours.
+    if protection & libc::PROT_EXEC != 0 && unsafe { libc::mprotect(region.start as _, region.size(), protection) } != 0
+    {
+        return Err(refuse(std::io::Error::last_os_error()));
+    }
+    Ok(())
+}
+
+pub(crate) const EXECUTABLE: i32 = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
+
+pub(crate) fn start() -> Result<(), String> {
+    reserve(CLASS_SPACE, libc::PROT_READ | libc::PROT_WRITE, "class space")?;
+    reserve(METASPACE, libc::PROT_READ | libc::PROT_WRITE, "metaspace")?;
+    reserve(ENTRY_STUBS, EXECUTABLE, "method entry stubs")
+}
+
+/// Sizes in bytes.
+#[derive(Clone, Copy, Default, Debug)]
+pub struct Usage {
+    pub used: usize,
+    pub committed: usize,
+}
+
+/// All metadata, the class space included.
+pub fn usage() -> Usage {
+    SPACES.iter().map(Space::usage).fold(Usage::default(), |sum, part| Usage {
+        used: sum.used + part.used,
+        committed: sum.committed + part.committed,
+    })
+}
+
+pub fn class_space_usage() -> Usage {
+    SPACES[Use::Classes as usize].usage()
+}
+
+/// Whether the address map has room for another class, whose file has `size` bytes.
+pub(crate) fn has_room_for_class(size: usize) -> bool {
+    SPACES.iter().all(|space| {
+        let wanted = if space.region.start == METASPACE.start { 2 * size } else { 0 };
+        space.usage().committed + wanted + RESERVE <= space.region.size()
+    })
+}
+
+/// Metadata that is freed together. All that it hands out is zeroed, and nothing in it is ever dropped.
+#[derive(Default)]
+pub struct Arena(Mutex<[Run; 3]>);
+
+#[derive(Default)]
+struct Run {
+    top: usize,
+    end: usize,
+    used: usize,
+    grown_size: usize,
+    chunks: Vec<(u32, u32)>,
+}
+
+impl Arena {
+    fn allocate(&self, purpose: Use, size: usize, alignment: usize) -> u32 {
+        let space = &SPACES[purpose as usize];
+        let run = &mut self.0.lock()[purpose as usize];
+        run.used += size;
+        space.used.fetch_add(size, Ordering::Relaxed);
+        let start = run.top.next_multiple_of(alignment);
+        if start + size <= run.end && run.end != 0 {
+            run.top = start + size;
+            return start as u32;
+        }
+        run.grown_size = (run.grown_size * 2).clamp(SMALLEST_CHUNK, LARGEST_GROWN_CHUNK);
+        let chunk_size = size.next_power_of_two().max(run.grown_size);
+        let start = space.take(chunk_size);
+        run.chunks.push((start as u32, chunk_size as u32));
+        if chunk_size - size >= run.end - run.top {
+            (run.top, run.end) = (start + size, start + chunk_size);
+        }
+        start as u32
+    }
+
+    /// The address of `size` zero bytes, aligned to at most 128.
+    pub fn bytes(&self, size: usize, alignment: usize) -> u32 {
+        self.allocate(Use::Data, size, alignment)
+    }
+
+    /// The address of `size` executable bytes for entry stubs.
+    pub fn stub_bytes(&self, size: usize) -> u32 {
+        self.allocate(Use::Stubs, size, 16)
+    }
+
+    pub(crate) fn class_bytes(&self, size: usize) -> u32 {
+        self.allocate(Use::Classes, size, CLASS_ALIGNMENT)
+    }
+
+    pub fn put<T: 'static>(&self, value: T) -> Meta<T> {
+        self.collect([value]).at(0)
+    }
+
+    /// The iterator may itself allocate here.
+    pub fn collect<T: 'static>(
+        &self,
+        values: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
+    ) -> MetaSlice<T> {
+        const { assert!(!std::mem::needs_drop::<T>(), "metadata is plain data") };
+        let values = values.into_iter();
+        let capacity = values.len();
+        if capacity == 0 {
+            return MetaSlice::EMPTY;
+        }
+        let address = self.bytes(capacity * size_of::<T>(), align_of::<T>());
+        let mut len = 0;
+        for value in values.take(capacity) {
+            // SAFETY: the allocation has room for `capacity` values.
+            unsafe { (address as usize as *mut T).add(len).write(value) };
+            len += 1;
+        }
+        // SAFETY: `len` values were just written there.
+        unsafe { MetaSlice::from_raw_parts(address, len as u32) }
+    }
+
+    pub fn copy<T: Copy + 'static>(&self, values: &[T]) -> MetaSlice<T> {
+        // SAFETY: every value is overwritten before the slice is seen, and the allocation is new.
+        unsafe {
+            let copy = self.zeroed::<T>(values.len());
+            std::ptr::copy_nonoverlapping(values.as_ptr(), copy.address as usize as *mut T, values.len());
+            copy
+        }
+    }
+
+    /// # Safety
+    /// All-zero bytes are a valid `T`.
+    pub unsafe fn zeroed<T: 'static>(&self, len: usize) -> MetaSlice<T> {
+        if len == 0 {
+            return MetaSlice::EMPTY;
+        }
+        // SAFETY: the bytes are zero, which the caller says is a value.
+        unsafe { MetaSlice::from_raw_parts(self.bytes(len * size_of::<T>(), align_of::<T>()), len as u32) }
+    }
+}
+
+impl Drop for Arena {
+    fn drop(&mut self) {
+        for (run, space) in self.0.get_mut().iter().zip(&SPACES) {
+            space.used.fetch_sub(run.used, Ordering::Relaxed);
+            run.chunks.iter().for_each(|&(start, size)| space.give_back(start as usize, size as usize));
+        }
+    }
+}

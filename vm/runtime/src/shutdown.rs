@@ -1,0 +1,31 @@
+//! The end of the VM, once the library's shutdown hooks have run or been skipped.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+
+use crate::{Thread, safepoint};
+
+static ACTIONS: Mutex<Vec<fn(&mut Thread)>> = Mutex::new(Vec::new());
+static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+
+/// Adds something to do just before the VM ends. The latest addition runs first.
+pub fn at_exit(action: fn(&mut Thread)) {
+    ACTIONS.lock().push(action);
+}
+
+/// Runs the exit actions and stops all other threads. If another thread is already doing so, never returns.
+pub fn end(thread: &mut Thread) {
+    while HAS_BEGUN.swap(true, Ordering::SeqCst) {
+        thread.blocked(std::thread::park);
+    }
+    let actions = std::mem::take(&mut *ACTIONS.lock());
+    actions.into_iter().rev().for_each(|action| action(thread));
+    safepoint::stop_others_for_good(thread);
+}
+
+/// `Runtime.halt`
+pub fn halt(thread: &mut Thread, status: i32) -> ! {
+    end(thread);
+    std::process::exit(status)
+}

@@ -1,0 +1,8 @@
+//! Threads: their life, their stops at safepoints, and the ways in which they wait for each other.
+
+mod event;
+pub mod lifecycle;
+pub mod monitor;
+pub mod safepoint;
+pub mod thread;
+pub mod waiting;

@@ -1,0 +1,161 @@
+//! Stopping every thread at a point where its roots are known.
+//!
+//! The stopping thread sets `REQUESTED` and then arms each thread's poll word. A thread disarms its own word and then
+//! reads `REQUESTED`. Both sides are sequentially consistent, so neither can miss the other.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use merapi_layout::thread::{POLL_ARMED, state};
+use parking_lot::{Condvar, Mutex};
+
+use super::lifecycle;
+use super::thread::request;
+use crate::{JavaResult, JavaThread, Thread};
+
+const SPINS: u32 = 200;
+const YIELDS: u32 = 50;
+
+static REQUESTED: AtomicBool = AtomicBool::new(false);
+/// Held by the thread that is stopping the others.
+static STOPPING: Mutex<()> = Mutex::new(());
+static RELEASE: (Mutex<()>, Condvar) = (Mutex::new(()), Condvar::new());
+static COUNT: AtomicU64 = AtomicU64::new(0);
+static TOTAL_NANOS: AtomicU64 = AtomicU64::new(0);
+
+/// Proof that no other thread is running Java or VM code.
+pub struct Stopped {
+    threads: Vec<&'static JavaThread>,
+}
+
+impl Stopped {
+    /// Every attached thread, the current one included.
+    pub fn threads(&self) -> &[&'static JavaThread] {
+        &self.threads
+    }
+}
+
+/// Runs `operation` while all other threads are stopped. Another thread's operation may run first.
+pub fn stop_the_world<R>(thread: &mut Thread, operation: impl FnOnce(&Stopped) -> R) -> R {
+    let _stopping = STOPPING.try_lock().unwrap_or_else(|| thread.blocked(|| STOPPING.lock()));
+    let start = Instant::now();
+    ask_others_to_stop(thread).into_iter().for_each(await_stop);
+    // Threads that were created meanwhile have not started running, but may hold roots.
+    let result = operation(&Stopped { threads: lifecycle::all_threads() });
+    COUNT.fetch_add(1, Ordering::Relaxed);
+    TOTAL_NANOS.fetch_add(start.elapsed().as_nanos() as u64, Ordering::Relaxed);
+    let _release = RELEASE.0.lock();
+    REQUESTED.store(false, Ordering::SeqCst);
+    RELEASE.1.notify_all();
+    result
+}
+
+fn ask_others_to_stop(thread: &Thread) -> Vec<&'static JavaThread> {
+    REQUESTED.store(true, Ordering::SeqCst);
+    let mut others = lifecycle::all_threads();
+    others.retain(|other| other.address() != thread.address());
+    others.iter().for_each(|other| other.head.poll.store(POLL_ARMED, Ordering::SeqCst));
+    others
+}
+
+/// Makes every other thread stop for good at its next poll. The caller must not run Java code again.
+pub(crate) fn stop_others_for_good(thread: &mut Thread) {
+    std::mem::forget(thread.blocked(|| STOPPING.lock()));
+    yield_now(thread);
+    ask_others_to_stop(thread);
+}
+
+/// How many safepoints there have been, and how long they took in all.
+pub fn totals() -> (u64, Duration) {
+    (COUNT.load(Ordering::Relaxed), Duration::from_nanos(TOTAL_NANOS.load(Ordering::Relaxed)))
+}
+
+fn await_stop(thread: &JavaThread) {
+    for attempt in (0..=u32::MAX).cycle().take_while(|_| thread.state() == state::RUNNING) {
+        match attempt {
+            ..SPINS => std::hint::spin_loop(),
+            _ if attempt < SPINS + YIELDS => std::thread::yield_now(),
+            _ => std::thread::sleep(Duration::from_micros(20)),
+        }
+    }
+}
+
+/// Moves the current thread from the native or blocked state to the running one.
+#[inline]
+pub(super) fn start_running(thread: &JavaThread) {
+    thread.head.state.swap(state::RUNNING, Ordering::SeqCst);
+    if thread.head.poll.load(Ordering::SeqCst) == POLL_ARMED {
+        yield_now(thread);
+    }
+}
+
+/// Disarms the current thread's poll word, waiting out any safepoint.
+#[cold]
+pub(crate) fn yield_now(thread: &JavaThread) {
+    loop {
+        thread.head.poll.store(thread.stack_limit.get(), Ordering::SeqCst);
+        if !REQUESTED.load(Ordering::SeqCst) {
+            break;
+        }
+        wait_blocked(thread, || REQUESTED.load(Ordering::SeqCst));
+    }
+    if thread.requests.load(Ordering::SeqCst) != 0 {
+        thread.head.poll.store(POLL_ARMED, Ordering::SeqCst);
+    }
+}
+
+fn wait_blocked(thread: &JavaThread, condition: impl Fn() -> bool) {
+    thread.head.state.store(state::BLOCKED, Ordering::SeqCst);
+    RELEASE.1.wait_while(&mut RELEASE.0.lock(), |()| condition());
+    thread.head.state.swap(state::RUNNING, Ordering::SeqCst);
+}
+
+/// What a failed poll in Java code does about other threads: stops for a safepoint, stays suspended, or throws.
+pub(crate) fn answer_requests(thread: &mut Thread) -> JavaResult<()> {
+    let is_suspended = || thread.requests.load(Ordering::SeqCst) & request::SUSPEND != 0;
+    if is_suspended() {
+        wait_blocked(thread, is_suspended);
+    }
+    yield_now(thread);
+    throw_if_stopped(thread)
+}
+
+/// Throws what `Thread.stop` has sent, if it has.
+pub(super) fn throw_if_stopped(thread: &mut Thread) -> JavaResult<()> {
+    if thread.requests.load(Ordering::SeqCst) & request::STOP == 0 {
+        return Ok(());
+    }
+    thread.requests.fetch_and(!request::STOP, Ordering::SeqCst);
+    // SAFETY: the word is a root.
+    let exception = unsafe { thread.handle_address(thread.stop_exception.swap(0, Ordering::SeqCst)) };
+    exception.map_or(Ok(()), |exception| Err(thread.throw(exception)))
+}
+
+impl JavaThread {
+    fn request(&self, request: u32) {
+        self.requests.fetch_or(request, Ordering::SeqCst);
+        self.head.poll.store(POLL_ARMED, Ordering::SeqCst);
+    }
+
+    /// `Thread.stop`: the thread throws `exception` at its next poll, or from the wait that it is in.
+    pub fn stop_with(&self, exception: crate::Handle) {
+        self.stop_exception.store(exception.raw().address() as u64, Ordering::SeqCst);
+        self.request(request::STOP);
+        self.wake_for_interrupt();
+    }
+
+    /// `Thread.suspend`: the thread waits at its next poll until it is resumed.
+    pub fn suspend(&self) {
+        self.request(request::SUSPEND);
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.requests.load(Ordering::SeqCst) & request::SUSPEND != 0
+    }
+
+    pub fn resume(&self) {
+        let _release = RELEASE.0.lock();
+        self.requests.fetch_and(!request::SUSPEND, Ordering::SeqCst);
+        RELEASE.1.notify_all();
+    }
+}
