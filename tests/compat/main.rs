@@ -1,4 +1,5 @@
 //! Runs the executables, mostly beside HotSpot.
 
 mod harness;
+mod launcher;
 mod programs;
