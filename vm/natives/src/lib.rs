@@ -1,1 +1,8 @@
-//! JNI, the JVM functions, Unsafe and method handles.
+//! What native code sees of the VM: JNI, the `JVM_*` functions, and the native methods that the VM implements itself.
+
+#[macro_use]
+mod entry;
+
+mod invoke;
+mod jvm;
+mod system;

@@ -1,0 +1,7 @@
+//! Method handles.
+
+use crate::entry::Native;
+
+pub(crate) fn natives_of(_class_name: &[u8]) -> &'static [Native] {
+    &[]
+}
