@@ -78,7 +78,7 @@ macro_rules! operand_from {
 
 operand_from! { Reg => Reg, FloatReg => Float, Mem => Mem, i64 => Const, i32 => Const, u32 => Const, u8 => Const, }
 
-/// The size of an integer, and how a load extends it. `U32` clears the upper half of a register.
+/// The size of an integer, and how a load extends it to a whole word.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Size {
     I8,
@@ -184,12 +184,11 @@ pub trait Assembler {
     fn enter_frame(&mut self, size: u32);
     fn leave_frame(&mut self);
     fn return_to_caller(&mut self);
-    /// Marks a place that is never reached.
-    fn trap(&mut self);
 
     fn load(&mut self, size: Size, destination: Reg, source: impl Into<Operand>);
     fn store(&mut self, size: Size, destination: Mem, source: impl Into<Operand>);
     fn load_address(&mut self, destination: Reg, source: Mem);
+    fn load_label(&mut self, destination: Reg, label: Label);
     fn add_to_memory(&mut self, size: Size, destination: Mem, amount: impl Into<Operand>);
     /// With Java's meaning. A divisor is not zero.
     fn binary(&mut self, op: BinaryOp, size: Size, destination: Reg, source: impl Into<Operand>);
@@ -200,8 +199,6 @@ pub trait Assembler {
     fn test_to_boolean(&mut self, size: Size, destination: Reg, left: Reg, test: Test, right: Operand);
     /// Stores `new` atomically if memory holds `expected`, and leaves in `expected` what it held. A full fence.
     fn compare_and_exchange(&mut self, size: Size, place: Mem, expected: Reg, new: Reg);
-    /// Stores `value`, then does as [`Self::fence`]. The register is lost.
-    fn store_and_fence(&mut self, size: Size, destination: Mem, value: Reg);
     /// Orders earlier stores before later loads. Every other order is kept by all loads and stores.
     fn fence(&mut self);
 

@@ -1,1 +1,42 @@
-//! The templates behind the interpreter and the baseline compiler, and the stubs.
+//! The interpreter (level 0), the baseline compiler (levels 2 and 3), and the stubs that all generated code shares.
+//!
+//! Both tiers come from one set of templates and have one frame layout, so a running method moves from the interpreter
+//! to baseline code with a jump. The crate never knows the optimiser: it asks a [`Tiering`] policy what to do with hot
+//! code, and rebuilds interpreter frames for whoever deoptimises.
+
+mod adapters;
+mod assembler;
+mod body_data;
+mod compiler;
+mod convention;
+mod deoptimization;
+mod entries;
+mod frame;
+mod interpreter;
+mod method_handles;
+mod native;
+pub mod profile;
+mod stubs;
+mod symbols;
+mod templates;
+mod tiering;
+mod x64;
+
+pub use compiler::compile;
+pub use deoptimization::{Continuation, FrameImage, rebuild_frames};
+pub use entries::{reset_entry, set_entry};
+use merapi_classfile::Kind;
+use merapi_runtime::ClassRef;
+pub use stubs::{StubKind, make_stub, preserving_poll_stub, runtime_stub, saved_float_register, saved_register};
+pub use tiering::{Decision, Level, Tiering, set_tiering};
+use x64 as target;
+
+/// Generates the stubs and the interpreter, and makes them the runtime's executor. The runtime has started.
+pub fn start() {
+    interpreter::interpreter();
+    merapi_runtime::hooks::set_executor(entries::executor());
+}
+
+fn array_class(element: Kind) -> ClassRef {
+    merapi_runtime::loading::arrays::primitive_array(element)
+}

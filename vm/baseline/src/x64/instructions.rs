@@ -179,7 +179,11 @@ impl Masm {
         if !matches!(divisor, Operand::Const(value) if value as i32 != -1) {
             let ordinary = self.near_label();
             self.branch(size, RCX, Test::NotEqual, -1, ordinary);
-            if op == BinaryOp::Div { self.negate(size, destination) } else { self.load_constant(destination, 0) }
+            if op == BinaryOp::Div {
+                self.negate(size, destination)
+            } else {
+                self.load_constant(destination, 0)
+            }
             self.jump(done);
             self.bind(ordinary);
         }
@@ -187,7 +191,11 @@ impl Masm {
             self.copy(SCRATCH, RAX);
             self.copy(RAX, destination);
         }
-        if size == Word { dynasm!(self; .arch x64; cqo; idiv rcx) } else { dynasm!(self; .arch x64; cdq; idiv ecx) }
+        if size == Word {
+            dynasm!(self; .arch x64; cqo; idiv rcx)
+        } else {
+            dynasm!(self; .arch x64; cdq; idiv ecx)
+        }
         self.copy(destination, if op == BinaryOp::Div { RAX } else { RDX });
         if destination != RAX {
             self.copy(RAX, SCRATCH);
@@ -305,19 +313,16 @@ impl Assembler for Masm {
         dynasm!(self; .arch x64; ret);
     }
 
-    fn trap(&mut self) {
-        dynasm!(self; .arch x64; int3);
-    }
-
     fn load(&mut self, size: Size, destination: Reg, source: impl Into<Operand>) {
         let (size, opcode, source) = match (size, source.into()) {
             (Word, Operand::Reg(source)) if source == destination => return,
             (U32, Operand::Const(value)) => return self.load_constant(destination, (value as u32).into()),
             (_, Operand::Const(value)) => return self.load_constant(destination, value),
             (_, Operand::Float(source)) => return self.encode(size, 0x66_0f7e, source.0, destination.into()),
-            (I8, source) => (I8, 0x0fbe, source),
+            (I8, source) => (Word, 0x0fbe, source),
+            (U8, source @ Operand::Mem(_)) => (U32, 0x0fb6, source),
             (U8, source) => (U8, 0x0fb6, source),
-            (I16, source) => (U32, 0x0fbf, source),
+            (I16, source) => (Word, 0x0fbf, source),
             (U16, source) => (U32, 0x0fb7, source),
             (I32, source) => (Word, 0x63, source),
             (U32 | Word, source) => (size, 0x8b, source),
@@ -345,6 +350,11 @@ impl Assembler for Masm {
         if source != destination.at(0) {
             self.encode(Word, 0x8d, destination.0, source.into());
         }
+    }
+
+    fn load_label(&mut self, destination: Reg, label: Label) {
+        self.extend([0x40 | destination.0 >> 3, 0xb8 | destination.0 & 7]);
+        self.address_of(label);
     }
 
     fn add_to_memory(&mut self, size: Size, destination: Mem, amount: impl Into<Operand>) {
@@ -401,10 +411,6 @@ impl Assembler for Masm {
         self.push(0xf0);
         self.encode(size, 0x0fb1, if new == RAX { expected.0 } else { new.0 }, RCX.at(0).into());
         trade(self);
-    }
-
-    fn store_and_fence(&mut self, size: Size, destination: Mem, value: Reg) {
-        self.encode(size, sized(size, 0x86), value.0, destination.into());
     }
 
     fn fence(&mut self) {

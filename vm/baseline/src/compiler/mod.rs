@@ -1,0 +1,338 @@
+//! The baseline compiler (levels 2 and 3): one pass of the templates over a method, with its operands known.
+
+mod blocks;
+mod code;
+mod switch;
+mod trivial;
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use blocks::Blocks;
+pub use code::CompiledCode;
+use code::{ENTERING, Entry, Site};
+use merapi_classfile::{BinaryOp, Constant, Instruction, InvokeKind, Kind, Literal};
+use merapi_layout::intrinsic::Intrinsic;
+use merapi_layout::link::Link;
+use merapi_layout::meta::Meta;
+use merapi_layout::thread::UNCHECKED_FRAME_SIZE;
+use merapi_runtime::code_cache::CodeBlob;
+use merapi_runtime::{BodyRef, MethodRef};
+
+use crate::assembler::Size::{U8, U32, Word};
+use crate::assembler::{Assembler, Label, Mem, Operand, Test};
+use crate::convention::store_arguments;
+use crate::profile::{Profile, TYPE_RECORD, TypeRecord};
+use crate::stubs::stubs;
+use crate::target::{Masm, OPERANDS, SCRATCH, SECOND_SCRATCH, SP};
+use crate::templates::stack::OperandStack;
+use crate::templates::{self, Comparison, Generator, Tier};
+use crate::{Level, frame, symbols};
+
+/// About how many bytes of code a byte of bytecode takes.
+const EXPANSION: usize = 16;
+
+struct Compiling {
+    body: BodyRef,
+    profile: Option<Meta<Profile>>,
+    blocks: Blocks,
+    /// None in the prologue.
+    bci: Option<u32>,
+    instruction: Instruction<'static>,
+    /// Until the code is finished, each offset is a label's number.
+    sites: Vec<Site>,
+    entries: Vec<Entry>,
+}
+
+/// Compiles a body at level 2 or 3, unless the code cache is full. The code starts the blob, and is not yet any
+/// method's entry. It relies on nothing that can stop being true while the body's class is loaded.
+pub fn compile(body: BodyRef, level: Level) -> Option<&'static CodeBlob> {
+    let mut asm = Masm::with_capacity(128 + EXPANSION * body.bytecode().len());
+    let tier = Compiling {
+        body,
+        profile: (level == Level::Profiled).then(|| Profile::of(body).unwrap_or_else(|| Profile::create(body))),
+        blocks: Blocks::find(body, &mut asm),
+        bci: None,
+        instruction: Instruction::Nop,
+        sites: Vec::with_capacity(4 + body.bytecode().len() / 3),
+        entries: Vec::new(),
+    };
+    let stack = OperandStack::new(frame::local(body.head.max_locals.into()));
+    let mut g = Generator { asm, stack, stubs: stubs(), tier };
+    g.prologue();
+    g.handler_entries();
+    g.stack.reset(0, g.tier.blocks.never_null);
+    g.run_from(0, true);
+    while let Some(bci) = g.tier.blocks.next_pending() {
+        g.run_from(bci, false);
+    }
+
+    let Compiling { mut sites, mut entries, .. } = g.tier;
+    let offsets =
+        sites.iter_mut().map(|site| &mut site.offset).chain(entries.iter_mut().map(|entry| &mut entry.offset));
+    offsets.for_each(|offset| *offset = g.asm.offset_of(Label(*offset)));
+    sites.sort_unstable_by_key(|site| site.offset);
+    CompiledCode::install(&g.asm, body, level, &sites, &entries)
+}
+
+impl Generator<Compiling> {
+    fn bci(&self) -> u32 {
+        self.tier.bci.expect("the prologue is over")
+    }
+
+    fn add_entry(&mut self, bci: u16, is_handler: bool) {
+        let offset = self.asm.here().0;
+        self.tier.entries.push(Entry { offset, bci, is_handler });
+    }
+
+    fn add_site(&mut self, depth: usize) {
+        let bci = self.tier.bci.map_or(ENTERING, |bci| bci as u16);
+        let offset = self.asm.here().0;
+        self.tier.sites.push(Site { offset, bci, depth: depth as u16 });
+    }
+
+    fn count(&mut self, counter: Option<&AtomicU32>) {
+        if let Some(counter) = counter {
+            self.asm.add_to_memory(U32, symbols::metadata_word(counter), 1);
+        }
+    }
+
+    /// The current instruction's counters; none at level 2.
+    fn counters(&self) -> &'static [AtomicU32] {
+        self.tier.profile.map_or(&[], |profile| profile.counters_at(self.bci()))
+    }
+
+    fn type_record(&self) -> Option<&'static TypeRecord> {
+        self.tier.profile?.record_at(self.bci())
+    }
+
+    fn prologue(&mut self) {
+        let (body, method) = (self.tier.body, self.tier.body.method());
+        let size = frame::size_of(body);
+        let first_part = if size as usize > UNCHECKED_FRAME_SIZE {
+            frame::size_for(method.head.argument_slots.into())
+        } else {
+            size
+        };
+        self.asm.enter_frame(first_part);
+        store_arguments(&mut self.asm, method.argument_kinds(), frame::local);
+        if method.access().is_synchronized() {
+            self.asm.store(Word, frame::LOCK, 0);
+        }
+        if first_part != size {
+            self.call_runtime(self.stubs.check_large_frame, &[], None);
+            self.asm.binary(BinaryOp::Sub, Word, SP, size - first_part);
+        }
+        self.poll();
+        if method.access().is_synchronized() {
+            self.lock_method(method.is_static().then_some(&|_| symbols::metadata(method.class())));
+        }
+        self.count_down(symbols::metadata_word(&body.head.invocation_countdown));
+        self.add_entry(ENTERING, false);
+        self.count(self.tier.profile.map(|profile| &profile.get().invocations));
+    }
+
+    fn handler_entries(&mut self) {
+        for handler in self.tier.body.code().handlers() {
+            if self.tier.blocks.at(handler.target).is_some_and(|block| block.depth.is_some()) {
+                continue;
+            }
+            let block = self.tier.blocks.arrive(handler.target, 1, 0).label;
+            self.cold(|g| {
+                g.add_entry(handler.target as u16, true);
+                if let Some(entered) = g.tier.profile.and_then(|profile| profile.handler_flag(handler.target)) {
+                    g.asm.store(U8, symbols::metadata_word(entered), 1);
+                }
+                g.asm.jump(block);
+            });
+        }
+    }
+
+    /// Flushes the stack for a jump to `target`.
+    fn edge_to(&mut self, target: u32) -> &mut blocks::Block {
+        self.flush();
+        self.tier.blocks.arrive(target, self.stack.depth(), self.stack.non_null_locals)
+    }
+
+    /// Compiles until control leaves or meets code that is compiled already.
+    fn run_from(&mut self, mut bci: u32, mut falls_in: bool) {
+        let (body, method) = (self.tier.body, self.tier.body.method());
+        let (bytecode, pool) = (body.bytecode(), body.pool());
+        loop {
+            self.tier.bci = Some(bci);
+            if self.tier.blocks.at(bci).is_some() && !self.start_block(bci, falls_in) {
+                return;
+            }
+            let (instruction, next) = Instruction::decode(bytecode, bci);
+            self.tier.instruction = instruction;
+            match instruction {
+                Instruction::Switch(switch) => self.switch(switch),
+                Instruction::Ldc(index) | Instruction::Ldc2(index)
+                    if let Some(number) = literal_of(pool.get(index)) =>
+                {
+                    self.instruction(Instruction::Const(number), Kind::Void);
+                }
+                _ => {
+                    if let Instruction::Return(_) = instruction {
+                        self.epilogue(method);
+                    }
+                    self.instruction(instruction, templates::detail(&instruction, pool, method.result_kind()));
+                }
+            }
+            if !instruction.falls_through() {
+                return;
+            }
+            (bci, falls_in) = (next, true);
+        }
+    }
+
+    /// Returns whether the block is still to be compiled.
+    fn start_block(&mut self, bci: u32, falls_in: bool) -> bool {
+        if falls_in {
+            self.edge_to(bci);
+        }
+        let place = self.tier.blocks.at(bci).expect("a block starts there");
+        let block = *place;
+        place.is_compiled = true;
+        if block.is_compiled {
+            self.asm.jump(block.label);
+            return false;
+        }
+        self.asm.bind(block.label);
+        self.stack.reset(block.depth.unwrap_or(0).into(), self.tier.blocks.non_null_in(&block));
+        self.count(block.counter);
+        if block.is_loop_header {
+            self.poll();
+            self.count_down(symbols::metadata_word(&self.tier.body.head.back_edge_countdown));
+            self.add_entry(bci as u16, false);
+        }
+        true
+    }
+
+    fn epilogue(&mut self, method: MethodRef) {
+        if method.access().is_synchronized() {
+            self.unlock_method();
+        } else if method.intrinsic() == Some(Intrinsic::ObjectInit) {
+            self.asm.copy(SECOND_SCRATCH, frame::local(0));
+            self.register_if_finalizable(SECOND_SCRATCH);
+        }
+    }
+}
+
+fn literal_of(constant: Constant<'_>) -> Option<Literal> {
+    match constant {
+        Constant::Integer(value) => Some(Literal::Int(value)),
+        Constant::Long(value) => Some(Literal::Long(value)),
+        Constant::Float(value) => Some(Literal::Float(value)),
+        Constant::Double(value) => Some(Literal::Double(value)),
+        _ => None,
+    }
+}
+
+impl Tier for Compiling {
+    const SHARES_SELECTION: bool = true;
+
+    fn literal(_: &mut Generator<Self>, literal: Literal) -> Operand {
+        match literal {
+            Literal::Null => 0.into(),
+            Literal::Int(value) => value.into(),
+            Literal::Long(value) => value.into(),
+            Literal::Float(value) => (value.to_bits() as i32).into(),
+            Literal::Double(value) => (value.to_bits() as i64).into(),
+        }
+    }
+
+    fn local(_: &mut Generator<Self>, index: u16, kind: Kind) -> Mem {
+        frame::value_of_local(index, kind)
+    }
+
+    fn increment(_: &mut Generator<Self>, amount: i16) -> Operand {
+        i32::from(amount).into()
+    }
+
+    fn link(g: &mut Generator<Self>, index: u16) -> (Mem, Link) {
+        let body = g.tier.body;
+        let place = match g.tier.instruction {
+            Instruction::Invoke(InvokeKind::Dynamic, _) => &body.head.call_sites.get()[body.call_site_index(g.bci())],
+            // SAFETY: the class has a link for each index in its pool.
+            _ => unsafe { &*(body.head.links as usize as *const std::sync::atomic::AtomicU64).add(index.into()) },
+        };
+        (symbols::metadata_word(place), Link(place.load(Ordering::Acquire)))
+    }
+
+    fn array_class(_: &mut Generator<Self>, element: Kind) -> Operand {
+        symbols::metadata(crate::array_class(element))
+    }
+
+    fn drop_arguments(g: &mut Generator<Self>) {
+        g.stack.drop_slots(g.tier.instruction.operands_and_result(g.tier.body.pool()).0.into());
+        g.asm.load_address(OPERANDS, g.stack.top());
+    }
+
+    fn call_stub(g: &mut Generator<Self>, stub: u32) {
+        Self::call_java(g, stub.into());
+    }
+
+    fn call_thrower(g: &mut Generator<Self>, stub: u32) {
+        g.asm.call(stub);
+        g.add_site(0);
+    }
+
+    fn call_java(g: &mut Generator<Self>, target: Operand) {
+        g.asm.call(target);
+        g.add_site(g.stack.depth());
+    }
+
+    fn inline(g: &mut Generator<Self>, method: MethodRef) -> bool {
+        g.inline_trivial(method)
+    }
+
+    fn branch(g: &mut Generator<Self>, comparison: Comparison, target: u32) {
+        let Comparison { size, left, test, right } = comparison;
+        let (taken, not_taken) = (g.counters().first(), g.counters().get(1));
+        let block = g.edge_to(target);
+        let label = block.label;
+        if taken.is_none() || block.has_one_edge() {
+            block.counter = taken;
+            g.asm.branch(size, left, test.into(), right, label);
+        } else {
+            let skip = g.asm.near_label();
+            g.asm.branch(size, left, test.negated().into(), right, skip);
+            g.count(taken);
+            g.asm.jump(label);
+            g.asm.bind(skip);
+        }
+        g.count(not_taken);
+    }
+
+    fn jump(g: &mut Generator<Self>, target: u32) {
+        let label = g.edge_to(target).label;
+        g.asm.jump(label);
+    }
+
+    fn is_profiling(&self) -> bool {
+        self.profile.is_some()
+    }
+
+    fn profile_call(g: &mut Generator<Self>) {
+        g.count(g.type_record().map(|record| &record.other).or_else(|| g.counters().first()));
+    }
+
+    fn profile_class(g: &mut Generator<Self>) {
+        let Some(record) = g.type_record() else { return };
+        let first = &record.rows[0];
+        let hit = |g: &mut Generator<Self>, miss| {
+            g.asm.branch(U32, SCRATCH, Test::NotEqual, symbols::metadata_word(&first.class), miss);
+            g.count(Some(&first.count));
+        };
+        g.detour(hit, |g| {
+            g.asm.copy(TYPE_RECORD, symbols::metadata_word(record).offset);
+            g.asm.call(g.stubs.helpers.record_class);
+        });
+    }
+
+    fn profile_null(g: &mut Generator<Self>) {
+        if let Some(record) = g.type_record() {
+            g.asm.store(U8, symbols::metadata_word(&record.null_seen), 1);
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The entries of `invokeBasic` and the `linkTo*` methods. They make no frame: each finds its target and jumps to it
+//! with the arguments where they are, and a target ignores the `MemberName` that follows its own.
+
+use merapi_classfile::InvokeKind;
+use merapi_layout::call::RuntimeCall;
+use merapi_layout::intrinsic::Intrinsic;
+use merapi_layout::method::MethodHead;
+use merapi_runtime::{MethodRef, known};
+
+use crate::assembler::{Assembler, Label, Operand, Size, Test, offset};
+use crate::convention::{Location, arguments_as_slots};
+use crate::entries;
+use crate::stubs::{self, jump_to_stack_entry, stubs};
+use crate::target::{ARGUMENTS, ENTRY_SP_OFFSET, LINK, METHOD, Masm, OPERANDS, SCRATCH, SP, STACK_ARGUMENTS_OFFSET};
+use crate::templates::{heap, select_by_link};
+
+/// Leaves the target in `METHOD`.
+fn select(asm: &mut Masm, intrinsic: Option<Intrinsic>, first: Operand, last: Operand, null: Label) {
+    let kind = match intrinsic {
+        Some(Intrinsic::InvokeBasic | Intrinsic::LinkToStatic) => InvokeKind::Static,
+        Some(Intrinsic::LinkToSpecial) => InvokeKind::Special,
+        Some(Intrinsic::LinkToVirtual | Intrinsic::LinkToInterface) => InvokeKind::Virtual,
+        other => unreachable!("{other:?} is not signature polymorphic"),
+    };
+    if intrinsic == Some(Intrinsic::InvokeBasic) {
+        asm.copy(LINK, first);
+        heap::load_reference(asm, LINK, LINK.at(known::METHOD_HANDLE_FORM.offset() as i32));
+        heap::load_reference(asm, LINK, LINK.at(known::LAMBDA_FORM_ENTRY.offset() as i32));
+    } else {
+        asm.copy(LINK, last);
+    }
+    asm.copy(LINK, LINK.at(known::hidden::MEMBER_NAME_LINK.get() as i32));
+    if kind.has_receiver() {
+        asm.copy(SCRATCH, first);
+        asm.branch(Size::Word, SCRATCH, Test::Equal, 0, null);
+        heap::load_class(asm, SCRATCH, SCRATCH);
+    }
+    select_by_link(asm, &stubs().helpers, kind);
+}
+
+pub fn link(method: MethodRef) {
+    let (_, location, slot) =
+        arguments_as_slots(method.argument_kinds()).last().expect("a handle or a member is passed");
+    let last = match location {
+        Location::Stack(offset) => SP.at(STACK_ARGUMENTS_OFFSET - ENTRY_SP_OFFSET as i32 + offset).into(),
+        in_register => in_register.incoming(),
+    };
+    let mut asm = Masm::with_capacity(256);
+    let null = asm.label();
+    select(&mut asm, method.intrinsic(), ARGUMENTS[0].into(), last, null);
+    asm.jump_to(METHOD.at(offset!(MethodHead, entry)));
+    let stack_entry = asm.here();
+    select(&mut asm, method.intrinsic(), OPERANDS.at(-8).into(), OPERANDS.at(-8 - 8 * slot as i32).into(), null);
+    jump_to_stack_entry(&mut asm);
+    asm.bind(null);
+    asm.jump_to(stubs().runtime(RuntimeCall::ThrowNullPointer));
+    let start = stubs::install_with_class(&asm, method);
+    entries::publish(method, start, start + asm.offset_of(stack_entry));
+}

@@ -1,0 +1,182 @@
+//! What level 3 code records about a body.
+//!
+//! Threads update a profile without synchronisation, so counts may be a little low, and one may wrap.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use merapi_classfile::{Instruction, Kind};
+use merapi_layout::meta::{AtomicMeta, Meta, MetaSlice};
+use merapi_runtime::{BodyRef, Class, ClassRef};
+use smallvec::SmallVec;
+
+use crate::assembler::Size::U32;
+use crate::assembler::{Assembler, Reg, Test, offset};
+use crate::body_data::BodyData;
+use crate::target::{Masm, PC, SCRATCH};
+use crate::templates::is_dispatched;
+
+pub struct Profile {
+    /// The bci of each counter, in ascending order. A branch has two, a switch one for each case and then one for its
+    /// default, and a call that is never dispatched one.
+    counter_bcis: MetaSlice<u16>,
+    counters: MetaSlice<AtomicU32>,
+    types: MetaSlice<TypeRecord>,
+    handlers: MetaSlice<HandlerRecord>,
+    pub(crate) invocations: AtomicU32,
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct TypeRow {
+    pub class: AtomicMeta<Class>,
+    pub count: AtomicU32,
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct TypeRecord {
+    pub rows: [TypeRow; 2],
+    pub other: AtomicU32,
+    bci: u16,
+    pub null_seen: AtomicBool,
+}
+
+struct HandlerRecord {
+    bci: u16,
+    entered: AtomicBool,
+}
+
+/// The classes that a dispatched call, a type test or an `aastore` has seen.
+#[derive(Clone, Debug)]
+pub struct Types {
+    /// The first two classes with their counts, the more frequent first.
+    pub classes: SmallVec<[(ClassRef, u32); 2]>,
+    /// How often it saw any other class, or made a call that needs no dispatch.
+    pub other: u32,
+    pub null_seen: bool,
+}
+
+impl Profile {
+    /// None until the body has been compiled at level 3.
+    pub fn of(body: BodyRef) -> Option<Meta<Self>> {
+        BodyData::existing(body)?.profile.load()
+    }
+
+    pub(crate) fn create(body: BodyRef) -> Meta<Self> {
+        use Instruction::*;
+        let (mut counter_bcis, mut type_bcis) = (Vec::new(), Vec::new());
+        for (bci, instruction) in body.code().instructions() {
+            let (list, count) = match instruction {
+                If(..) | IfInts(..) | IfNull(..) | IfReferences(..) => (&mut counter_bcis, 2),
+                Switch(switch) => (&mut counter_bcis, switch.cases().len() + 1),
+                Invoke(kind, _) if !is_dispatched(kind) => (&mut counter_bcis, 1),
+                Invoke(..) | CheckCast(_) | InstanceOf(_) | ArrayStore(Kind::Reference) => (&mut type_bcis, 1),
+                _ => continue,
+            };
+            list.resize(list.len() + count, bci as u16);
+        }
+        let arena = body.class().arena();
+        let handlers = body.code().handlers().map(|handler| handler.target as u16);
+        let profile = Self {
+            counter_bcis: arena.copy(&counter_bcis),
+            counters: arena.collect(counter_bcis.iter().map(|_| AtomicU32::new(0))),
+            types: arena.collect(type_bcis.into_iter().map(|bci| TypeRecord { bci, ..TypeRecord::default() })),
+            handlers: arena.collect(handlers.map(|bci| HandlerRecord { bci, entered: AtomicBool::new(false) })),
+            invocations: AtomicU32::new(0),
+        };
+        BodyData::of(body).profile.publish(arena.put(profile))
+    }
+
+    pub(crate) fn counters_at(&self, bci: u32) -> &'static [AtomicU32] {
+        let start = self.counter_bcis.partition_point(|&other| u32::from(other) < bci);
+        let count = self.counter_bcis[start..].iter().take_while(|&&other| u32::from(other) == bci).count();
+        &self.counters.get()[start..start + count]
+    }
+
+    pub(crate) fn record_at(&self, bci: u32) -> Option<&'static TypeRecord> {
+        let types = self.types.get();
+        types.binary_search_by_key(&bci, |record| record.bci.into()).ok().map(|index| &types[index])
+    }
+
+    pub(crate) fn handler_flag(&self, bci: u32) -> Option<&'static AtomicBool> {
+        self.handlers.get().iter().find(|record| u32::from(record.bci) == bci).map(|record| &record.entered)
+    }
+
+    /// How often the level 3 code was called.
+    pub fn invocations(&self) -> u32 {
+        self.invocations.load(Relaxed)
+    }
+
+    /// How often a conditional branch was taken, and how often not.
+    pub fn branch(&self, bci: u32) -> Option<(u32, u32)> {
+        let [taken, not_taken] = self.counters_at(bci) else { return None };
+        Some((taken.load(Relaxed), not_taken.load(Relaxed)))
+    }
+
+    /// How often a switch chose each case, and then its default.
+    pub fn switch(&self, bci: u32) -> impl ExactSizeIterator<Item = u32> + use<> {
+        self.counters_at(bci).iter().map(|counter| counter.load(Relaxed))
+    }
+
+    /// How often a call was made.
+    pub fn calls(&self, bci: u32) -> Option<u32> {
+        match self.types(bci) {
+            Some(types) => Some(types.classes.iter().fold(types.other, |sum, &(_, count)| sum.saturating_add(count))),
+            None => self.counters_at(bci).first().map(|counter| counter.load(Relaxed)),
+        }
+    }
+
+    pub fn types(&self, bci: u32) -> Option<Types> {
+        let record = self.record_at(bci)?;
+        let mut classes = SmallVec::<[(ClassRef, u32); 2]>::new();
+        for (class, count) in record.rows.iter().filter_map(|row| Some((row.class.load()?, row.count.load(Relaxed)))) {
+            // A race, or a row that was forgotten, can put one class in both rows.
+            match classes.first_mut() {
+                Some(first) if first.0 == class => first.1 = first.1.saturating_add(count),
+                _ => classes.push((class, count)),
+            }
+        }
+        classes.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+        Some(Types { classes, other: record.other.load(Relaxed), null_seen: record.null_seen.load(Relaxed) })
+    }
+
+    /// Whether the handler that starts at `bci` has caught anything.
+    pub fn handler_entered(&self, bci: u32) -> bool {
+        self.handler_flag(bci).is_some_and(|entered| entered.load(Relaxed))
+    }
+
+    /// Must be called on every profile that outlives a class, before the class is freed.
+    pub fn forget_classes(&self, is_unloading: impl Fn(ClassRef) -> bool) {
+        for row in self.types.iter().flat_map(|record| &record.rows) {
+            if row.class.load().is_some_and(&is_unloading) {
+                row.class.store(None);
+                row.count.store(0, Relaxed);
+            }
+        }
+    }
+}
+
+/// Where [`record_class`] takes its record. Baseline code has no other use for the register.
+pub(crate) const TYPE_RECORD: Reg = PC;
+
+/// The helper for a class that is not the one in a record's first row.
+pub(crate) fn record_class(asm: &mut Masm) {
+    let row = |index: i32| TYPE_RECORD.at(offset!(TypeRecord, rows) + index * size_of::<TypeRow>() as i32);
+    let class = |index| row(index).plus(offset!(TypeRow, class));
+    let (free, count_second) = ([asm.near_label(), asm.near_label()], asm.near_label());
+    asm.branch(U32, SCRATCH, Test::Equal, class(1), count_second);
+    asm.branch(U32, class(0), Test::Equal, 0, free[0]);
+    asm.branch(U32, class(1), Test::Equal, 0, free[1]);
+    asm.add_to_memory(U32, TYPE_RECORD.at(offset!(TypeRecord, other)), 1);
+    asm.return_to_caller();
+    for (index, free) in (0..).zip(free) {
+        asm.bind(free);
+        asm.store(U32, class(index), SCRATCH);
+        if index == 1 {
+            asm.bind(count_second);
+        }
+        asm.add_to_memory(U32, row(index).plus(offset!(TypeRow, count)), 1);
+        asm.return_to_caller();
+    }
+}
