@@ -23,9 +23,13 @@ macro_rules! named {
     };
 }
 
+mod emit;
 pub mod ir;
+mod parse;
+mod passes;
 mod request;
 pub mod vm;
 
+pub use passes::compile;
 pub use request::{Bailout, Compiled, EscapeDecision, InliningDecision, Level, Options, Pass, Request};
 pub use vm::Vm;

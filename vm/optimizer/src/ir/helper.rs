@@ -1,5 +1,9 @@
 //! Routines too wide for generated code, which the VM supplies in the C convention.
 
+use merapi_classfile::Kind;
+
+use super::Location;
+
 /// A *span* is two arguments: an object (or null) and a `Long` byte offset from its address. A *count* is a `Long`.
 /// All bounds have been checked.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -14,4 +18,18 @@ pub enum Helper {
     CopyReferences,
     /// `span, span, count of bytes -> Long`: the index of the first byte that differs, or the count.
     Mismatch,
+}
+
+impl Helper {
+    pub(crate) fn is_pure(self) -> bool {
+        matches!(self, Self::FloatRemainder | Self::DoubleRemainder)
+    }
+
+    pub(crate) fn writes(self) -> Option<Location> {
+        match self {
+            Self::CopyBytes => Some(Location::Raw),
+            Self::CopyReferences => Some(Location::Element(Kind::Reference)),
+            Self::FloatRemainder | Self::DoubleRemainder | Self::Mismatch => None,
+        }
+    }
 }

@@ -1,14 +1,19 @@
 //! The SSA form: blocks with parameters, holding instructions in the order in which they run.
 
+mod edit;
 mod helper;
 mod op;
+mod print;
+mod stamp;
 mod state;
+mod verify;
 
 use std::ops::{Index, IndexMut};
 
 pub use helper::Helper;
 pub use op::{Access, Atomic, Binary, Callee, Constant, Failure, Location, Op, Reason, Relation, Test, Type, Unary};
 use smallvec::SmallVec;
+pub(crate) use stamp::Stamp;
 pub use state::{FrameState, Resume, VirtualField, VirtualObject};
 
 macro_rules! id {
@@ -64,6 +69,9 @@ pub struct Graph {
     /// The live blocks in reverse postorder. The first is the entry, to which nothing jumps. Its parameters are the
     /// method's, or for on-stack replacement the buffer's address.
     pub order: Vec<BlockId>,
+    /// What holds of each value wherever it is used.
+    pub(crate) stamps: Vec<Stamp>,
+    pub(crate) has_irreducible_loop: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -198,6 +198,8 @@ pub enum Location {
     },
     /// `Kind::Byte` covers booleans.
     Element(Kind),
+    /// Native memory or any array's elements, for `Unsafe`. Such an access stays where it is.
+    Raw,
     /// Anything, for `Unsafe`. Such an access stays where it is.
     Any,
 }

@@ -23,7 +23,8 @@ pub struct FrameState {
     pub outer: Option<StateId>,
     /// Whether an exception here concerns this frame or an outer one, for a handler or a lock. If so, and the
     /// safepoint does not end a block with [`Terminator::Try`](super::Terminator::Try), an exception deoptimises the
-    /// frames and is then thrown in the innermost; a Java call also records `Reason::Exception`. If not, it leaves
+    /// frames and is then thrown in the innermost; a Java call or `RuntimeCall::Throw` also records
+    /// `Reason::Exception`. If not, it leaves
     /// the method.
     pub catches: bool,
     /// The method's `max_locals`.

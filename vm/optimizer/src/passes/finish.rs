@@ -1,0 +1,70 @@
+//! The last touches before the back end: polls, card marks and cold blocks.
+
+use merapi_classfile::Kind;
+use smallvec::SmallVec;
+
+use crate::ir::*;
+
+/// A block that runs less often than this for each entry into the method goes out of line.
+const COLD: f32 = 0.004;
+
+/// A method that calls no other cannot overflow the stack by much, and its caller will soon poll.
+pub(super) fn remove_entry_poll(graph: &mut Graph) {
+    let mut ops = graph.order.iter().flat_map(|&block| &graph[block].nodes).map(|&value| graph[value].op);
+    if ops.any(|op| matches!(op, Op::Call(Callee::Java(..)))) {
+        return;
+    }
+    let entry = graph.entry();
+    if let Some(position) = graph[entry].nodes.iter().position(|&value| graph[value].op == Op::Poll) {
+        graph[entry].nodes.remove(position);
+    }
+}
+
+/// Drops the card marks of stores that cannot make an old object point to a young one, and stores of zero into
+/// objects that are still blank.
+pub(super) fn remove_barriers(graph: &mut Graph) {
+    for index in 0..graph.order.len() {
+        let block = graph.order[index];
+        let mut nodes = std::mem::take(&mut graph[block].nodes);
+        // The instance allocated at the last safepoint, and where it has been written, unless that is unknown.
+        let (mut fresh, mut written) = (Value::NONE, None::<SmallVec<[i32; 8]>>);
+        nodes.retain(|&value| {
+            let node = &graph[value];
+            match node.op {
+                Op::New { .. } => (fresh, written) = (value, Some(SmallVec::new())),
+                Op::Guard(..) => {}
+                _ if node.state.is_some() => fresh = Value::NONE,
+                Op::Store(access) => {
+                    let stored = graph.constant(node.args[node.args.len() - 1]);
+                    let is_zero = stored.is_some_and(|constant| constant == Constant::zero(constant.ty()));
+                    let is_fresh = node.args[0] == fresh;
+                    match &mut written {
+                        Some(offsets) if is_fresh && access.is_plain() => {
+                            if is_zero && !offsets.contains(&access.offset) {
+                                return false;
+                            }
+                            offsets.push(access.offset);
+                        }
+                        // It may write the object under another name.
+                        _ => written = None,
+                    }
+                    if access.kind == Kind::Reference && (is_fresh || is_zero) {
+                        graph[value].op = Op::StoreWithoutBarrier(access);
+                    }
+                }
+                op if op.writes().is_some() => written = None,
+                _ => {}
+            }
+            true
+        });
+        graph[block].nodes = nodes;
+    }
+}
+
+pub(super) fn mark_cold_blocks(graph: &mut Graph) {
+    for &id in &graph.order[1..] {
+        let block = &mut graph.blocks[id.index()];
+        block.is_cold =
+            block.frequency < COLD || matches!(block.terminator, Terminator::Deoptimize(..) | Terminator::Unreachable);
+    }
+}
