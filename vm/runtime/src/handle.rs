@@ -8,8 +8,9 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering;
 
 use merapi_heap::barrier;
+use merapi_heap::roots::{self, Owner};
 use merapi_layout::class::Shape;
-use merapi_layout::object::{ARRAY_BASE_OFFSET, ARRAY_LENGTH_OFFSET, ObjectRef, REFERENCE_SIZE};
+use merapi_layout::object::{ARRAY_BASE_OFFSET, ARRAY_LENGTH_OFFSET, ObjectRef, REFERENCE_SIZE, RootSlot};
 
 use crate::{Class, ClassRef, Thread};
 
@@ -254,5 +255,24 @@ impl Handle {
     #[inline]
     pub fn set_element(self, index: usize, value: impl Into<Option<Handle>>) {
         self.now().element(index).store(value.into().map(Self::now));
+    }
+}
+
+/// Keeps an object alive for any thread, until it is dropped. Only a running thread may drop one.
+pub struct GlobalHandle(RootSlot);
+
+impl GlobalHandle {
+    pub fn new(object: Handle) -> Self {
+        Self(roots::add(Owner::Strong, Some(object.raw())))
+    }
+
+    pub fn local(&self, thread: &Thread) -> Handle {
+        thread.load_root(self.0).expect("the root is strong")
+    }
+}
+
+impl Drop for GlobalHandle {
+    fn drop(&mut self) {
+        roots::free(self.0);
     }
 }

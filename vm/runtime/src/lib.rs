@@ -22,13 +22,14 @@ pub mod metadata;
 pub mod mirror;
 pub mod objects;
 pub mod shutdown;
+pub mod signals;
 pub mod strings;
 pub mod threading;
 
 use std::sync::OnceLock;
 
 pub use exceptions::{JavaResult, Thrown};
-pub use handle::{Handle, Object, Offset, Primitive, Reference, ReferenceField};
+pub use handle::{GlobalHandle, Handle, Object, Offset, Primitive, Reference, ReferenceField};
 pub use invoke::Value;
 pub use known::{KnownClass, KnownField};
 pub use loading::loader::Loader;
@@ -49,6 +50,7 @@ pub fn options() -> &'static VmOptions {
 /// Reserves the VM's memory and opens the boot class path. No class is loaded yet.
 pub fn start(options: VmOptions) -> Result<(), String> {
     OPTIONS.set(options).map_err(|_| "A Java VM was already created in this process")?;
+    signals::survive_failed_writes();
     metadata::metaspace::start()?;
     code_cache::start()?;
     gc::start(self::options())?;

@@ -7,12 +7,15 @@ const SET: i32 = 1;
 const CLEAR: i32 = 0;
 const AWAITED: i32 = -1;
 
-#[derive(Default)]
-pub(super) struct Event(AtomicI32);
+pub(crate) struct Event(AtomicI32);
 
 impl Event {
+    pub(crate) const fn new() -> Self {
+        Self(AtomicI32::new(CLEAR))
+    }
+
     #[inline]
-    pub(super) fn set(&self) {
+    pub(crate) fn set(&self) {
         if self.0.swap(SET, Ordering::SeqCst) == AWAITED {
             self.futex(libc::FUTEX_WAKE, 1, None);
         }
@@ -20,12 +23,12 @@ impl Event {
 
     /// Consumes the signal, and says whether there was one.
     #[inline]
-    pub(super) fn take(&self) -> bool {
+    pub(crate) fn take(&self) -> bool {
         self.0.swap(CLEAR, Ordering::SeqCst) == SET
     }
 
     /// Consumes the signal, waiting for it if needed. It may return early.
-    pub(super) fn wait(&self, timeout: Option<Duration>) {
+    pub(crate) fn wait(&self, timeout: Option<Duration>) {
         if self.0.fetch_sub(1, Ordering::SeqCst) == CLEAR {
             self.futex(libc::FUTEX_WAIT, AWAITED, timeout);
             self.take();

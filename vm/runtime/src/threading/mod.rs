@@ -1,6 +1,6 @@
 //! Threads: their life, their stops at safepoints, and the ways in which they wait for each other.
 
-mod event;
+pub(crate) mod event;
 pub mod lifecycle;
 pub mod monitor;
 pub mod safepoint;

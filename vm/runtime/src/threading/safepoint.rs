@@ -111,7 +111,7 @@ fn wait_blocked(thread: &JavaThread, condition: impl Fn() -> bool) {
 }
 
 /// What a failed poll in Java code does about other threads: stops for a safepoint, stays suspended, or throws.
-pub(crate) fn answer_requests(thread: &mut Thread) -> JavaResult<()> {
+pub fn answer_requests(thread: &mut Thread) -> JavaResult<()> {
     let is_suspended = || thread.requests.load(Ordering::SeqCst) & request::SUSPEND != 0;
     if is_suspended() {
         wait_blocked(thread, is_suspended);

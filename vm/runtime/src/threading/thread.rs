@@ -72,8 +72,8 @@ impl JavaThread {
             stop_exception: AtomicU64::new(0),
             awaited_monitor: AtomicU64::new(0),
             dequeued: AtomicBool::new(true),
-            permit: Event::default(),
-            wakeup: Event::default(),
+            permit: Event::new(),
+            wakeup: Event::new(),
             is_daemon: Cell::new(true),
             hash_seed: Cell::new(0),
             os_id: AtomicI32::new(0),
@@ -223,6 +223,22 @@ impl Thread {
     #[inline]
     pub unsafe fn from_shared(shared: &'static JavaThread) -> Self {
         Self { shared, not_send: PhantomData }
+    }
+
+    /// Takes the current thread out of native code for good.
+    ///
+    /// # Safety
+    /// `shared` is the current thread, and no call into the VM is under way on it.
+    pub unsafe fn from_native(shared: &'static JavaThread) -> Self {
+        safepoint::start_running(shared);
+        // SAFETY: the caller's contract, and the thread is now running.
+        unsafe { Self::from_shared(shared) }
+    }
+
+    /// Gives the thread back to the native code that attached it.
+    pub fn return_to_native(self) -> &'static JavaThread {
+        self.head.state.store(state::NATIVE, Ordering::Release);
+        self.shared
     }
 
     #[inline]
