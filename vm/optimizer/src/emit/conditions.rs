@@ -108,6 +108,7 @@ impl Emitter<'_> {
             exact.exact_class().zip(other.class).is_some_and(|(class, bound)| !self.vm.is_subtype(class, bound))
         };
         is_unique(left) && is_unique(right)
+            || [left, right].iter().any(|&value| self.graph[value].op == Op::Virtual)
             || first.is_non_null && self.is_null(right)
             || (first.is_non_null || second.is_non_null) && (excludes(first, second) || excludes(second, first))
     }

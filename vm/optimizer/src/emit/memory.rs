@@ -49,7 +49,7 @@ impl Access {
 
 impl Emitter<'_> {
     /// Moves a constant index into the offset.
-    fn simplify_address<'v>(&self, mut access: Access, address: &'v [Value]) -> (Access, &'v [Value]) {
+    pub fn simplify_address<'v>(&self, mut access: Access, address: &'v [Value]) -> (Access, &'v [Value]) {
         if let [_, index] = *address
             && let Some(index) = self.graph.integer(index).filter(|index| (0..1 << 24).contains(index))
         {

@@ -175,6 +175,8 @@ named! {
         HoistedCheck = "hoisted_check",
         /// A loop's bounds did not cover its range checks, or its counter could overflow.
         LoopBounds = "loop_bounds",
+        /// Either of those two, for a check that only some iterations make.
+        PartOfLoop = "part_of_loop",
         /// A call without an exception edge threw. The site is that of the call's innermost frame.
         Exception = "exception",
     }

@@ -1,12 +1,13 @@
 //! Removes what nothing needs: parameters with one input, dead instructions and needless jumps.
 
 use crate::ir::*;
+use crate::{Options, Pass};
 
-pub(crate) fn clean_up(graph: &mut Graph) {
+pub(super) fn clean_up(graph: &mut Graph, options: &Options) {
     graph.sort_blocks();
     remove_redundant_parameters(graph);
     straighten(graph);
-    remove_dead_code(graph);
+    remove_dead_code(graph, !options.runs(Pass::EscapeAnalysis) || !options.runs(Pass::EliminateAllocations));
 }
 
 /// Replaces each value by `replacements[value]`, transitively, where that is not `NONE`.
@@ -133,25 +134,40 @@ impl Marks {
     }
 }
 
-fn remove_dead_code(graph: &mut Graph) {
+fn remove_dead_code(graph: &mut Graph, keeps_allocations: bool) {
     let jumps = jumps(graph);
     let mut marks =
         Marks { values: vec![false; graph.nodes.len()], states: vec![false; graph.states.len()], pending: Vec::new() };
+    // A store into a new object matters only if the object does.
+    let mut initializations = Vec::new();
     let mut homes = vec![(BlockId(0), 0); graph.nodes.len()];
     for &id in &graph.order {
         let block = &graph[id];
         block.parameters.iter().zip(0u32..).for_each(|(parameter, index)| homes[parameter.index()] = (id, index));
-        block.nodes.iter().filter(|&&value| !graph[value].op.is_removable()).for_each(|&value| marks.value(value));
+        for &value in &block.nodes {
+            match &graph[value] {
+                Node { op: Op::Store(_), args, .. } if matches!(graph[args[0]].op, Op::New { .. }) => {
+                    initializations.push((args[0], value));
+                }
+                Node { op: Op::New { .. }, .. } if keeps_allocations => marks.value(value),
+                node if !node.op.is_removable() => marks.value(value),
+                _ => {}
+            }
+        }
         if !matches!(block.terminator, Terminator::Jump(..)) {
             block.terminator.values().for_each(|value| marks.value(value));
             marks.state(graph, block.terminator.state());
         }
     }
+    initializations.sort_unstable();
     while let Some(value) = marks.pending.pop() {
         let node = &graph[value];
         node.args.iter().for_each(|&arg| marks.value(arg));
         marks.state(graph, node.state);
-        if node.op == Op::Parameter {
+        if matches!(node.op, Op::New { .. }) {
+            let first = initializations.partition_point(|store| store.0 < value);
+            initializations[first..].iter().take_while(|store| store.0 == value).for_each(|store| marks.value(store.1));
+        } else if node.op == Op::Parameter {
             let (block, index) = homes[value.index()];
             let into_block =
                 jumps[jumps.partition_point(|jump| jump.0 < block)..].iter().take_while(|jump| jump.0 == block);

@@ -61,6 +61,26 @@ pub(super) fn remove_barriers(graph: &mut Graph) {
     }
 }
 
+/// Keeps a lock that is released and at once taken again.
+pub(super) fn coarsen_locks(graph: &mut Graph) {
+    for &block in &graph.order {
+        let (nodes, mut released) = (&mut graph.blocks[block.index()].nodes, None::<usize>);
+        for index in 0..nodes.len() {
+            let node = &graph.nodes[nodes[index].index()];
+            match (node.op, released) {
+                (Op::MonitorExit, _) => released = Some(index),
+                (Op::MonitorEnter, Some(exit)) if graph.nodes[nodes[exit].index()].args == node.args => {
+                    (nodes[exit], nodes[index], released) = (Value::NONE, Value::NONE, None);
+                }
+                // A frame state in between says that the lock is free.
+                _ if node.state.is_some() => released = None,
+                _ => {}
+            }
+        }
+        nodes.retain(|&value| value != Value::NONE);
+    }
+}
+
 pub(super) fn mark_cold_blocks(graph: &mut Graph) {
     for &id in &graph.order[1..] {
         let block = &mut graph.blocks[id.index()];

@@ -2,32 +2,86 @@
 
 mod cfg;
 mod cleanup;
+mod escape;
 mod finish;
+mod loops;
+mod rebuild;
+mod select;
 
 pub(crate) use self::cfg::Cfg;
-use self::cleanup::clean_up;
 use crate::ir::{Graph, Op};
-use crate::{Bailout, Compiled, Options, Pass, Request, Vm};
+use crate::{Bailout, Compiled, EscapeDecision, Level, Options, Pass, Request, Vm};
 
 /// Parses and optimises a method.
 pub fn compile(vm: &dyn Vm, request: Request, options: &Options) -> Result<Compiled, Bailout> {
     let mut compiled = crate::parse::parse(vm, request, options)?;
-    let graph = &mut compiled.graph;
-    let verify = |graph: &Graph, stage: &str| {
-        if let Some(Err(fault)) = options.verify.then(|| graph.verify()) {
-            let name = String::from_utf8_lossy(vm.method(request.method).name);
-            panic!("the graph of {name} is broken after {stage}: {fault}\n{}", graph.display(vm));
-        }
-    };
-    clean_up(graph);
-    verify(graph, "parsing");
-    cleanup::remove_nodes(graph, |node| node.op == Op::Checkpoint);
-    finish::remove_entry_poll(graph);
-    clean_up(graph);
-    if options.runs(Pass::EliminateBarriers) {
-        finish::remove_barriers(graph);
+    let mut pipeline = Pipeline { vm, request, options, graph: &mut compiled.graph };
+    pipeline.tidy("parsing");
+    if request.level == Level::Full {
+        pipeline.optimize(&mut compiled.escapes);
     }
-    finish::mark_cold_blocks(graph);
-    verify(graph, "finishing");
+    pipeline.finish();
     Ok(compiled)
+}
+
+struct Pipeline<'a> {
+    vm: &'a dyn Vm,
+    request: Request,
+    options: &'a Options,
+    graph: &'a mut Graph,
+}
+
+impl Pipeline<'_> {
+    fn optimize(&mut self, log: &mut Vec<EscapeDecision>) {
+        let (vm, options, is_reducible) = (self.vm, self.options, !self.graph.has_irreducible_loop);
+        if is_reducible
+            && options.runs(Pass::EscapeAnalysis)
+            && let Some(rebuilt) = escape::remove_allocations(vm, options, self.graph, log)
+        {
+            *self.graph = rebuilt;
+        }
+        cleanup::remove_nodes(self.graph, |node| node.op == Op::Checkpoint);
+        if options.runs(Pass::Select) {
+            self.graph.sort_blocks();
+            select::convert_diamonds(self.graph);
+        }
+        self.tidy("escape analysis");
+        if is_reducible && loops::optimize(vm, options, self.graph) {
+            self.rebuild("optimising loops");
+        }
+        if is_reducible && options.runs(Pass::Unroll) && loops::unroll(self.graph) {
+            self.graph.sort_blocks();
+            self.rebuild("unrolling");
+        }
+    }
+
+    fn finish(&mut self) {
+        finish::remove_entry_poll(self.graph);
+        if self.options.runs(Pass::EliminateLocks) {
+            finish::coarsen_locks(self.graph);
+        }
+        if self.options.runs(Pass::EliminateBarriers) {
+            finish::remove_barriers(self.graph);
+        }
+        finish::mark_cold_blocks(self.graph);
+        self.verify("finishing");
+    }
+
+    fn rebuild(&mut self, after: &str) {
+        self.verify(after);
+        *self.graph = rebuild::rebuild(self.vm, self.options, self.graph, escape::Escapes::default()).0;
+        self.tidy(after);
+    }
+
+    fn tidy(&mut self, after: &str) {
+        cleanup::clean_up(self.graph, self.options);
+        self.verify(after);
+    }
+
+    fn verify(&self, after: &str) {
+        if let Some(Err(fault)) = self.options.verify.then(|| self.graph.verify()) {
+            let name = String::from_utf8_lossy(self.vm.method(self.request.method).name);
+            panic!("the graph of {name} is broken after {after}: {fault}\n{}", self.graph.display(self.vm));
+        }
+    }
 }

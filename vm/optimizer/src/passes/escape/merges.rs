@@ -1,0 +1,213 @@
+//! Virtual objects where paths meet: at merges, and at loop headers.
+
+use super::objects::{Form, Heap, Object};
+use crate::emit::Flow;
+use crate::ir::*;
+use crate::passes::rebuild::{Arrival, Rebuilder};
+
+const MERGED: &str = "merged with another object";
+const CARRIED: &str = "carried round a loop";
+
+/// The objects that are virtual at a loop's header, and the fields of theirs that are its extra parameters.
+#[derive(Clone, Default)]
+pub(super) struct LoopEntry {
+    objects: Vec<(Value, Object)>,
+    fields: Vec<(Value, Access)>,
+}
+
+/// The places that any of the objects has written.
+fn written_places<'o>(objects: impl Iterator<Item = &'o Object>) -> Vec<Access> {
+    let mut places: Vec<Access> = objects.flat_map(|object| &object.fields).map(|field| field.0).collect();
+    places.sort_by_key(|access| access.offset);
+    places.dedup_by_key(|access| access.offset);
+    places
+}
+
+fn all_equal<T: PartialEq>(mut items: impl Iterator<Item = T>) -> bool {
+    items.next().is_none_or(|first| items.all(|item| item == first))
+}
+
+impl Rebuilder<'_> {
+    /// The names in `heap` that are needed from the current block on, directly or through other objects.
+    fn live_names(&self, heap: &Heap, also: &[Value]) -> Vec<Value> {
+        let rank = self.escapes.survey.map_or(0, |survey| survey.cfg.rank(self.block));
+        let is_used = |name: &Value| {
+            also.contains(name) || self.escapes.fates.get(name).is_some_and(|fate| fate.last_use >= rank)
+        };
+        let mut names: Vec<Value> = heap.objects.iter().map(|entry| entry.0).filter(is_used).collect();
+        let inner = heap.reachable(names.iter().copied());
+        names.extend(
+            inner.iter().filter_map(|&name| heap.object(name)).flat_map(|object| &object.fields).map(|field| field.1),
+        );
+        names.retain(|&name| heap.form(name).is_some());
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    fn field(&mut self, object: Option<&Object>, access: Access) -> Value {
+        object
+            .and_then(|object| object.get(access))
+            .unwrap_or_else(|| self.out.constant(Constant::zero(Type::of(access.kind))))
+    }
+
+    /// Goes on where the paths meet, and gives the values of the block's parameters.
+    pub(in crate::passes) fn merge(&mut self, mut arrivals: Vec<Arrival>) -> Flow<Values> {
+        if arrivals.len() <= 1 || arrivals.iter().all(|arrival| arrival.heap.objects.is_empty()) {
+            let is_agreed = all_equal(arrivals.iter().map(|arrival| arrival.heap.checkpoint));
+            self.heap = arrivals.first_mut().map(|first| std::mem::take(&mut first.heap)).unwrap_or_default();
+            self.heap.checkpoint = self.heap.checkpoint.filter(|_| is_agreed);
+            return self.out.merge(arrivals.into_iter().map(|arrival| (arrival.path, arrival.args)).collect());
+        }
+        let live = loop {
+            let live = self.shared_names(&arrivals);
+            let Some((index, name)) = self.conflict(&arrivals, &live) else { break live };
+            let Arrival { path, heap, args } = arrivals.remove(index);
+            self.out.resume(path);
+            self.heap = heap;
+            self.materialize(name, MERGED);
+            arrivals.insert(index, Arrival { path: self.out.suspend(), heap: std::mem::take(&mut self.heap), args });
+        };
+        // Each column is a parameter, an allocated object or a virtual object's field.
+        let count = arrivals[0].args.len();
+        let mut columns: Vec<Values> =
+            (0..count).map(|index| arrivals.iter().map(|arrival| arrival.args[index]).collect()).collect();
+        let mut heap = arrivals[0].heap.clone();
+        heap.described = None;
+        heap.checkpoint = heap.checkpoint.filter(|_| all_equal(arrivals.iter().map(|arrival| arrival.heap.checkpoint)));
+        // A dead object may still serve a checkpoint.
+        heap.objects.retain(|(name, _)| {
+            live.contains(name) || all_equal(arrivals.iter().map(|arrival| arrival.heap.form(*name)))
+        });
+        let mut owners = Vec::new();
+        for &name in &live {
+            if heap.object(name).is_none() {
+                columns.push(arrivals.iter().map(|arrival| arrival.heap.resolve(name)).collect());
+                owners.push((name, None));
+            }
+            for access in written_places(arrivals.iter().filter_map(|arrival| arrival.heap.object(name))) {
+                columns.push(arrivals.iter().map(|arrival| self.field(arrival.heap.object(name), access)).collect());
+                owners.push((name, Some(access)));
+            }
+        }
+        let rows = arrivals.into_iter().enumerate().map(|(index, arrival)| {
+            let cell = |column: &Values| {
+                if all_equal(column.iter()) { column[index] } else { arrival.heap.resolve(column[index]) }
+            };
+            let row: Values = columns.iter().map(cell).collect();
+            (arrival.path, row)
+        });
+        let mut merged = self.out.merge(rows.collect())?;
+        for ((name, access), value) in owners.into_iter().zip(merged.drain(count..)) {
+            match (heap.form_mut(name), access) {
+                (Some(Form::Virtual(object)), Some(access)) => object.set(access, value),
+                (Some(form), _) => *form = Form::Real(value),
+                (None, _) => {}
+            }
+        }
+        self.heap = heap;
+        Ok(merged)
+    }
+
+    /// The live names that every path has.
+    fn shared_names(&self, arrivals: &[Arrival]) -> Vec<Value> {
+        let mut names: Vec<Value> =
+            arrivals.iter().flat_map(|arrival| self.live_names(&arrival.heap, &arrival.args)).collect();
+        names.sort_unstable();
+        names.dedup();
+        names.retain(|&name| arrivals.iter().all(|arrival| arrival.heap.form(name).is_some()));
+        names
+    }
+
+    /// An object that must be allocated on one of the paths before they can meet.
+    fn conflict(&self, arrivals: &[Arrival], live: &[Value]) -> Option<(usize, Value)> {
+        let among = |value_on: &dyn Fn(&Arrival) -> Option<Value>| {
+            let mut values =
+                arrivals.iter().enumerate().filter_map(|(index, arrival)| Some((index, value_on(arrival)?)));
+            values.find(|&(index, value)| arrivals[index].heap.object(value).is_some())
+        };
+        let if_different = |value_on: &dyn Fn(&Arrival) -> Option<Value>| {
+            if all_equal(arrivals.iter().map(value_on)) { None } else { among(value_on) }
+        };
+        let in_arguments =
+            (0..arrivals[0].args.len()).find_map(|index| if_different(&|arrival| Some(arrival.args[index])));
+        in_arguments.or_else(|| {
+            live.iter().find_map(|&name| {
+                if !all_equal(arrivals.iter().map(|arrival| arrival.heap.object(name).map(|object| object.locks))) {
+                    return among(&|_| Some(name));
+                }
+                let places = written_places(arrivals.iter().filter_map(|arrival| arrival.heap.object(name)));
+                places.into_iter().find_map(|access| if_different(&|arrival| arrival.heap.object(name)?.get(access)))
+            })
+        })
+    }
+
+    /// Makes `args` fit to enter the loop that the current block heads, and adds the fields that the loop may write.
+    pub(in crate::passes) fn enter_loop(&mut self, args: &mut Values) {
+        let Some(survey) = self.escapes.survey else { return };
+        let live = self.live_names(&self.heap, args);
+        args.iter_mut().for_each(|arg| *arg = self.materialize(*arg, CARRIED));
+        let blocks = survey.loops.iter().filter(|each| each.header == self.block).flat_map(|each| &each.blocks);
+        let ops = blocks.flat_map(|&block| &self.old[block].nodes).map(|&value| self.old[value].op);
+        let mut stores: Vec<Access> =
+            ops.filter_map(|op| if let Op::Store(access) = op { Some(access) } else { None }).collect();
+        stores.retain(|access| !access.indexed);
+        let mut entry = LoopEntry::default();
+        for &name in &live {
+            for &access in &stores {
+                let is_listed = entry.fields.iter().any(|field| field.0 == name && field.1.offset == access.offset);
+                if !is_listed && self.heap.object(name).is_some_and(|object| self.has_place(object, access)) {
+                    entry.fields.push((name, access));
+                    if let Some(value) = self.heap.object(name).and_then(|object| object.get(access)) {
+                        self.materialize(value, CARRIED);
+                    }
+                }
+            }
+        }
+        entry.fields.retain(|&(name, _)| self.heap.object(name).is_some());
+        self.heap.objects.retain(|(name, _)| live.contains(name));
+        self.heap.described = None;
+        self.pass_fields(&entry, args);
+        // Only the last use of an object that others hold is known to cover the loop.
+        let end = survey.loops.iter().find(|each| each.header == self.block).and_then(|each| each.blocks.last());
+        for fate in self.escapes.fates.iter_mut().filter(|(name, _)| live.contains(name)).map(|entry| entry.1) {
+            fate.last_use = fate.last_use.max(end.map_or(0, |&end| survey.cfg.rank(end)));
+        }
+        self.escapes.loops.insert(self.block, entry);
+    }
+
+    fn pass_fields(&mut self, entry: &LoopEntry, args: &mut Values) {
+        for &(name, access) in &entry.fields {
+            let value = self.field(self.heap.object(name).cloned().as_ref(), access);
+            args.push(self.materialize(value, CARRIED));
+        }
+    }
+
+    pub(in crate::passes) fn adopt_loop_parameters(&mut self, parameters: &[Value]) {
+        let Some(entry) = self.escapes.loops.get_mut(&self.block) else { return };
+        for (&(name, access), &parameter) in entry.fields.iter().zip(parameters) {
+            self.heap.object_mut(name).into_iter().for_each(|object| object.set(access, parameter));
+        }
+        entry.objects =
+            self.heap.objects.iter().filter_map(|&(name, _)| Some((name, self.heap.object(name)?.clone()))).collect();
+        self.heap.checkpoint = None;
+    }
+
+    /// Makes `args` fit to go round the loop again, and checks that the header's view of the objects was right.
+    pub(in crate::passes) fn repeat_loop(&mut self, header: BlockId, args: &mut Values) {
+        let Some(entry) = self.escapes.loops.get(&header).cloned() else { return };
+        args.iter_mut().for_each(|arg| *arg = self.materialize(*arg, CARRIED));
+        self.pass_fields(&entry, args);
+        for (name, before) in &entry.objects {
+            let is_passed =
+                |access: Access| entry.fields.iter().any(|field| field.0 == *name && field.1.offset == access.offset);
+            let is_as_assumed = self.heap.object(*name).is_some_and(|now| {
+                now.locks == before.locks
+                    && now.fields.iter().all(|&(access, value)| is_passed(access) || before.get(access) == Some(value))
+            });
+            if !is_as_assumed {
+                self.fail(*name, "escapes inside a loop that it was made before");
+            }
+        }
+    }
+}

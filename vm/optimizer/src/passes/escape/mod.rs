@@ -1,0 +1,111 @@
+//! Partial escape analysis (Stadler, Würthinger and Mössenböck, 2014). An object stays *virtual*, as a set of values,
+//! until something needs its address, and is allocated only on the paths where that happens.
+
+mod candidates;
+mod merges;
+mod objects;
+
+use rustc_hash::FxHashMap;
+
+pub(super) use self::objects::Heap;
+use super::cfg::{Cfg, Loop};
+use super::rebuild::rebuild;
+use crate::ir::*;
+use crate::vm::{Site, Vm};
+use crate::{EscapeDecision, Options, Pass};
+
+/// Each attempt that fails rules out some allocations for the next.
+const ATTEMPTS: usize = 4;
+/// An object that is needed this often, relative to its allocation, may as well be allocated at once.
+const USUALLY: f32 = 0.8;
+
+/// What the analysis knows of the old graph.
+struct Survey {
+    cfg: Cfg,
+    loops: Vec<Loop>,
+    /// The rank of the last block in which each value is needed.
+    last_uses: Vec<u32>,
+    elides_locks: bool,
+}
+
+/// What has become of one allocation.
+struct Fate {
+    allocation: Value,
+    last_use: u32,
+    /// Where it was allocated after all, why, and how often.
+    escapes: Vec<(Site, &'static str, f32)>,
+    /// Why this attempt's graph is wrong and the object must be allocated where it was.
+    failure: Option<&'static str>,
+}
+
+/// One attempt. By default it removes nothing.
+#[derive(Default)]
+pub(super) struct Escapes<'a> {
+    survey: Option<&'a Survey>,
+    candidates: Vec<Value>,
+    /// By the object's name.
+    fates: FxHashMap<Value, Fate>,
+    loops: FxHashMap<BlockId, merges::LoopEntry>,
+}
+
+fn site_of(graph: &Graph, value: Value) -> Option<Site> {
+    Some(graph[graph[value].state?].site)
+}
+
+/// Gives a new graph if it removed or moved any allocation.
+pub(super) fn remove_allocations(
+    vm: &dyn Vm,
+    options: &Options,
+    graph: &Graph,
+    log: &mut Vec<EscapeDecision>,
+) -> Option<Graph> {
+    let mut explain = |allocation: Value, escapes: Vec<(Site, &'static str)>| {
+        if let (true, Some(site), Some(class)) =
+            (options.explain, site_of(graph, allocation), graph.stamps[allocation.index()].class)
+        {
+            log.push(EscapeDecision { allocation: site, class, escapes });
+        }
+    };
+    let mut chosen = Vec::new();
+    for candidate in candidates::find(vm, graph) {
+        match candidate.escape {
+            Some(escape) => explain(candidate.allocation, vec![escape]),
+            None => chosen.push((candidate.allocation, candidate.frequency)),
+        }
+    }
+    if chosen.is_empty() || !options.runs(Pass::EliminateAllocations) {
+        return None;
+    }
+    let cfg = Cfg::new(graph);
+    let loops = cfg.loops(graph);
+    let last_uses = candidates::last_uses(graph, &cfg, &loops);
+    let survey = Survey { cfg, loops, last_uses, elides_locks: options.runs(Pass::EliminateLocks) };
+    for _ in 0..ATTEMPTS {
+        let candidates = chosen.iter().map(|&(allocation, _)| allocation).collect();
+        let (rebuilt, attempt) =
+            rebuild(vm, options, graph, Escapes { survey: Some(&survey), candidates, ..Escapes::default() });
+        let mut fates: Vec<Fate> = attempt.fates.into_values().collect();
+        fates.sort_by_key(|fate| fate.allocation);
+        let places = |fate: &Fate| fate.escapes.iter().map(|&(site, how, _)| (site, how)).collect::<Vec<_>>();
+        let before = chosen.len();
+        chosen.retain(|&(allocation, frequency)| {
+            let Some(fate) = fates.iter().find(|fate| fate.allocation == allocation) else { return true };
+            let is_futile =
+                fate.escapes.len() > 1 && fate.escapes.iter().map(|escape| escape.2).sum::<f32>() > USUALLY * frequency;
+            match (fate.failure, site_of(graph, allocation)) {
+                (Some(failure), Some(site)) => explain(allocation, vec![(site, failure)]),
+                _ if is_futile => explain(allocation, places(fate)),
+                _ => return true,
+            }
+            false
+        });
+        if chosen.len() == before {
+            fates.iter().for_each(|fate| explain(fate.allocation, places(fate)));
+            return Some(rebuilt);
+        }
+        if chosen.is_empty() {
+            break;
+        }
+    }
+    None
+}

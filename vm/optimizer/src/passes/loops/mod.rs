@@ -1,0 +1,152 @@
+//! Loop optimisations. They add instructions as they are; rebuilding the graph afterwards folds them.
+
+mod counted;
+mod hoist;
+mod ranges;
+mod unroll;
+
+use self::counted::Counter;
+use super::cfg::{Cfg, Loop};
+use crate::ir::*;
+use crate::vm::{Site, Vm};
+use crate::{Options, Pass};
+
+/// A block counts as part of a loop's usual work if it runs in this share of the iterations.
+const USUAL: f32 = 0.25;
+
+/// One loop of a graph, being changed.
+struct Editor<'a> {
+    graph: &'a mut Graph,
+    cfg: &'a Cfg,
+    shape: &'a Loop,
+    site: Site,
+    /// Whether each value is computed in the loop. Values beyond its end are not.
+    is_variant: Vec<bool>,
+    /// The header's state with the values that enter the loop.
+    entry_state: Option<StateId>,
+}
+
+/// Calls `edit` on each loop, inner ones first, and says whether any call changed something.
+fn edit_loops(graph: &mut Graph, mut edit: impl FnMut(&mut Editor<'_>) -> bool) -> bool {
+    if graph.order.iter().all(|&block| graph[block].loop_site.is_none()) {
+        return false;
+    }
+    let cfg = Cfg::new(graph);
+    let (mut is_variant, mut has_changed) = (Vec::new(), false);
+    for shape in &cfg.loops(graph) {
+        let Some(site) = graph[shape.header].loop_site else { continue };
+        is_variant.resize(graph.nodes.len(), false);
+        let members: Vec<Value> = shape
+            .blocks
+            .iter()
+            .flat_map(|&block| graph[block].parameters.iter().chain(&graph[block].nodes))
+            .copied()
+            .collect();
+        members.iter().for_each(|value| is_variant[value.index()] = true);
+        let mut editor = Editor { graph, cfg: &cfg, shape, site, is_variant, entry_state: None };
+        has_changed |= edit(&mut editor);
+        is_variant = editor.is_variant;
+        members.iter().for_each(|value| is_variant[value.index()] = false);
+    }
+    has_changed
+}
+
+/// Moves work and checks out of loops, and says whether the graph should be rebuilt.
+pub(super) fn optimize(vm: &dyn Vm, options: &Options, graph: &mut Graph) -> bool {
+    edit_loops(graph, |editor| {
+        let site = editor.site;
+        let allows = |reason| options.runs(Pass::Speculate) && !vm.has_failed(site, reason);
+        let mut has_changed = options.runs(Pass::Hoist) && editor.hoist(&allows);
+        if let Some(counter) = editor.counter() {
+            let mut is_finite = counter.is_surely_finite(editor.graph);
+            if allows(Reason::LoopBounds) && options.runs(Pass::EliminateRangeChecks) {
+                let has_removed =
+                    editor.remove_range_checks(&counter, allows(Reason::PartOfLoop), !is_finite && editor.is_tight());
+                (has_changed, is_finite) = (has_changed | has_removed, is_finite | has_removed);
+            }
+            if is_finite && editor.is_tight() && options.runs(Pass::EliminatePolls) {
+                let header = editor.shape.header;
+                if editor.poll().is_some() {
+                    editor.graph[header].nodes.remove(0);
+                }
+            }
+        }
+        has_changed
+    })
+}
+
+/// Runs the bulk of small counted loops several iterations at a time.
+pub(super) fn unroll(graph: &mut Graph) -> bool {
+    edit_loops(graph, |editor| editor.counter().is_some_and(|counter| editor.unroll(&counter)))
+}
+
+impl Editor<'_> {
+    fn is_invariant(&self, value: Value) -> bool {
+        !self.is_variant.get(value.index()).is_some_and(|&is_variant| is_variant)
+    }
+
+    fn contains(&self, block: BlockId) -> bool {
+        self.shape.blocks.binary_search_by_key(&self.cfg.rank(block), |&each| self.cfg.rank(each)).is_ok()
+    }
+
+    fn runs_every_iteration(&self, block: BlockId) -> bool {
+        self.shape.latches.iter().all(|&latch| self.cfg.dominates(block, latch))
+    }
+
+    fn is_usual(&self, block: BlockId) -> bool {
+        self.graph[block].frequency >= USUAL * self.graph[self.shape.header].frequency
+    }
+
+    fn ops(&self) -> impl Iterator<Item = (BlockId, Op)> {
+        self.shape
+            .blocks
+            .iter()
+            .flat_map(move |&block| self.graph[block].nodes.iter().map(move |&value| (block, self.graph[value].op)))
+    }
+
+    /// Whether each iteration is brief, and cannot be waiting for another thread.
+    fn is_tight(&self) -> bool {
+        let is_slow = |op: Op| matches!(op, Op::Helper(_)) || op.writes() == Some(Location::Any);
+        self.shape.is_innermost && !self.ops().any(|(block, op)| is_slow(op) && self.is_usual(block))
+    }
+
+    fn poll(&self) -> Option<&Node> {
+        self.graph[self.shape.header].nodes.first().map(|&first| &self.graph[first]).filter(|node| node.op == Op::Poll)
+    }
+
+    fn entry_state(&mut self) -> Option<StateId> {
+        if self.entry_state.is_none() {
+            let parameters = self.graph[self.shape.header].parameters.clone();
+            let args = self.graph.jump_arguments(self.shape.preheader).to_vec();
+            let on_entry =
+                |value| parameters.iter().position(|&parameter| parameter == value).map_or(value, |index| args[index]);
+            self.entry_state =
+                self.poll().and_then(|poll| poll.state).map(|state| self.graph.map_state(state, &on_entry));
+        }
+        self.entry_state
+    }
+
+    /// Adds an instruction just before the loop.
+    fn before(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
+        self.graph.append(self.shape.preheader, op, ty, args)
+    }
+
+    fn long(&mut self, value: i64) -> Value {
+        self.graph.add_constant(Constant::Long(value))
+    }
+
+    fn widen(&mut self, value: Value) -> Value {
+        self.before(Op::Unary(Unary::Convert), Type::Long, &[value])
+    }
+
+    fn long_by(&mut self, op: Binary, left: Value, right: i64) -> Value {
+        let right = self.long(right);
+        self.before(Op::Binary(op), Type::Long, &[left, right])
+    }
+
+    /// The last value of the counter that passes the loop's test, or could, as a `Long`.
+    fn bound(&mut self, counter: &Counter) -> Value {
+        let limit = self.widen(counter.limit);
+        self.long_by(Binary::Add, limit, -counter.offset - if counter.is_inclusive { 0 } else { counter.step.signum() })
+    }
+}
