@@ -36,7 +36,6 @@ pub enum Intrinsic {
     Box,
     Bitcast,
     BytesEqual,
-    CompareLatin1,
     GetUtf16Char,
     PutUtf16Char,
     ArrayGetLength,
@@ -53,7 +52,6 @@ pub enum Intrinsic {
     IsCompileConstant,
     GetCallerClass,
     CheckIndex,
-    VectorizedMismatch,
     UnsafeGet,
     UnsafePut,
     UnsafeGetVolatile,
@@ -163,7 +161,6 @@ declarations! {
     }
     b"java/lang/StringLatin1" {
         BytesEqual = b"equals" b"([B[B)Z",
-        CompareLatin1 = b"compareTo" b"([B[BII)I",
     }
     b"java/lang/StringUTF16" {
         GetUtf16Char = b"getChar" b"([BI)C",
@@ -199,9 +196,6 @@ declarations! {
     b"jdk/internal/util/Preconditions" {
         CheckIndex = b"checkIndex" b"(IILjava/util/function/BiFunction;)I",
         CheckIndex = b"checkIndex" b"(JJLjava/util/function/BiFunction;)J",
-    }
-    b"jdk/internal/util/ArraysSupport" {
-        VectorizedMismatch = b"vectorizedMismatch" b"(Ljava/lang/Object;JLjava/lang/Object;JII)I",
     }
     b"jdk/internal/misc/Unsafe" {
         UnsafeGet = b"getBoolean" b"(Ljava/lang/Object;J)Z",

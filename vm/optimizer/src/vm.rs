@@ -7,7 +7,7 @@ use merapi_classfile::{ClassAccess, Code, InvokeKind, Kind, MethodAccess};
 use merapi_layout::intrinsic::Intrinsic;
 use smallvec::SmallVec;
 
-use crate::ir::{Constant, Reason};
+use crate::ir::{Constant, Reason, Routine};
 
 /// The address of a class, as an object's masked header holds it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -58,6 +58,8 @@ pub struct MethodInfo<'vm> {
     /// `None` if the method is native or abstract, or if its class is not linked yet.
     pub code: Option<Code<'vm>>,
     pub intrinsic: Option<Intrinsic>,
+    /// The VM's own code for the whole method.
+    pub routine: Option<Routine>,
     /// `@ForceInline`, or `CompileCommand=inline`.
     pub force_inline: bool,
     /// `@DontInline`, or `CompileCommand=dontinline` or `exclude`.

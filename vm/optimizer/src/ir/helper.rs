@@ -18,6 +18,17 @@ pub enum Helper {
     CopyReferences,
     /// `span, span, count of bytes -> Long`: the index of the first byte that differs, or the count.
     Mismatch,
+    /// A whole library method, on its own arguments, which it checks. It *refuses*, with no effect, those for which
+    /// the method would throw. A reference result is null for a refusal, and a `Double` is never one. Any other
+    /// result is the lower half of a `Long` that is `i64::MIN` for a refusal.
+    Routine(Routine),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub struct Routine {
+    pub id: u16,
+    /// Whether it writes the elements of primitive arrays.
+    pub writes_memory: bool,
 }
 
 impl Helper {
@@ -28,6 +39,7 @@ impl Helper {
     pub(crate) fn writes(self) -> Option<Location> {
         match self {
             Self::CopyBytes => Some(Location::Raw),
+            Self::Routine(routine) => routine.writes_memory.then_some(Location::Raw),
             Self::CopyReferences => Some(Location::Element(Kind::Reference)),
             Self::FloatRemainder | Self::DoubleRemainder | Self::Mismatch => None,
         }

@@ -10,7 +10,7 @@ mod verify;
 
 use std::ops::{Index, IndexMut};
 
-pub use helper::Helper;
+pub use helper::{Helper, Routine};
 pub use op::{Access, Atomic, Binary, Callee, Constant, Failure, Location, Op, Reason, Relation, Test, Type, Unary};
 use smallvec::SmallVec;
 pub(crate) use stamp::Stamp;

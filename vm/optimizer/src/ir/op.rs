@@ -294,7 +294,7 @@ pub enum Op {
     /// `object`, not null. With a state it is a *safepoint*. Without one the thread is known to hold the lock, and
     /// the slow path must neither collect nor throw.
     MonitorExit,
-    /// *Safepoint.* The check of the thread's poll word. A method that calls others has one near its entry.
+    /// *Safepoint.* The check of the thread's poll word, first in a loop's header. The back end adds the entry's.
     Poll,
     /// *Safepoint.* `arguments..`. The holder of a static method is initialised, or being initialised.
     Call(Callee),

@@ -146,6 +146,13 @@ impl Parser<'_> {
                 return Ok(());
             }
         }
+        if let Some(routine) = info.routine.filter(|_| self.options.runs(Pass::Intrinsics))
+            && let Some(result) = self.routine(routine, method, args)?
+        {
+            self.explain(method, true, "intrinsic");
+            outcomes.push(self.wait([result]));
+            return Ok(());
+        }
         if !self.try_to_inline(method, info, args, outcomes) {
             self.call_method(method, Dispatch::Direct, args, outcomes);
         }

@@ -126,7 +126,6 @@ impl Parser<'_> {
             args.push(self.out.declare(parameter, self.declared_stamp(self.scope.method, descriptor)));
         }
         self.enter_method(&args);
-        self.poll();
         if self.scope.info.intrinsic == Some(Intrinsic::ObjectInit) {
             self.register_finalizer(args[0])?;
         }
@@ -155,7 +154,6 @@ impl Parser<'_> {
             local += kind.slots();
         }
         self.move_to(bci);
-        self.poll();
         Ok(())
     }
 

@@ -8,18 +8,6 @@ use crate::ir::*;
 /// A block that runs less often than this for each entry into the method goes out of line.
 const COLD: f32 = 0.004;
 
-/// A method that calls no other cannot overflow the stack by much, and its caller will soon poll.
-pub(super) fn remove_entry_poll(graph: &mut Graph) {
-    let mut ops = graph.order.iter().flat_map(|&block| &graph[block].nodes).map(|&value| graph[value].op);
-    if ops.any(|op| matches!(op, Op::Call(Callee::Java(..)))) {
-        return;
-    }
-    let entry = graph.entry();
-    if let Some(position) = graph[entry].nodes.iter().position(|&value| graph[value].op == Op::Poll) {
-        graph[entry].nodes.remove(position);
-    }
-}
-
 /// Drops the card marks of stores that cannot make an old object point to a young one, and stores of zero into
 /// objects that are still blank.
 pub(super) fn remove_barriers(graph: &mut Graph) {

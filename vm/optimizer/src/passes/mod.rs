@@ -56,7 +56,6 @@ impl Pipeline<'_> {
     }
 
     fn finish(&mut self) {
-        finish::remove_entry_poll(self.graph);
         if self.options.runs(Pass::EliminateLocks) {
             finish::coarsen_locks(self.graph);
         }

@@ -130,16 +130,4 @@ impl Parser<'_> {
         let state = self.allocation_state();
         Ok(Some(self.out.new_array(kind, class, length, state)))
     }
-
-    /// Gives the index of the first element that differs, or else the complement of how many are left to compare.
-    pub(super) fn vectorized_mismatch(&mut self, args: &[Value]) -> Option<Value> {
-        let &[first, first_offset, second, second_offset, length, shift] = args else { return None };
-        let length = self.out.convert(length, Type::Long);
-        let bytes = self.out.binary(Binary::Shl, length, shift);
-        let equal =
-            self.call_helper(Helper::Mismatch, Type::Long, &[first, first_offset, second, second_offset, bytes]);
-        let index = self.out.binary(Binary::Ushr, equal, shift);
-        let (index, none_left) = (self.out.convert(index, Type::Int), self.out.int(!0));
-        Some(self.out.select(Condition::equal(equal, bytes), none_left, index))
-    }
 }

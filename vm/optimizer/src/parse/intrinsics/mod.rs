@@ -76,14 +76,32 @@ impl Parser<'_> {
             ArrayCopy => return self.array_copy(args),
             ArrayGetLength => return self.reflected_length(args[0]),
             ArrayNewInstance => return self.reflected_new_array(args[0], args[1]),
-            VectorizedMismatch => return Ok(self.vectorized_mismatch(args)),
+
             BytesEqual => return self.bytes_equal(args[0], args[1]),
-            CompareLatin1 => return self.compare_latin1(args),
+
             GetUtf16Char | PutUtf16Char => return self.utf16_char(args),
             UnsafeGet | UnsafeGetVolatile | UnsafePut | UnsafePutVolatile | UnsafePutRelease | CompareAndSet
             | CompareAndExchange | GetAndSet | GetAndAdd => self.unsafe_access(intrinsic, descriptor, &args[1..]),
             Box | InvokeBasic | LinkToStatic | LinkToSpecial | LinkToVirtual | LinkToInterface => return Ok(None),
         }))
+    }
+
+    pub(super) fn routine(&mut self, routine: Routine, method: MethodId, args: &[Value]) -> Expansion {
+        if !self.may_guard_arguments() {
+            return Ok(None);
+        }
+        let (helper, kind) =
+            (Helper::Routine(routine), MethodDescriptor::new(self.vm.method(method).descriptor).return_kind());
+        if kind == Kind::Double {
+            return Ok(Some(self.call_helper(helper, Type::Double, args)));
+        }
+        // A refusal has had no effect, so the call can be replayed.
+        let (failure, state) = (Failure { reason: Reason::Intrinsic, site: self.site() }, self.replay_state());
+        let refusal = if kind == Kind::Reference { Constant::Null } else { Constant::Long(i64::MIN) };
+        let result = self.call_helper(helper, refusal.ty(), args);
+        let is_refused = Condition::equal(result, self.out.constant(refusal));
+        self.out.guard(!is_refused, failure, state);
+        if kind == Kind::Void { DONE } else { Ok(Some(self.out.convert(result, Type::of(kind)))) }
     }
 
     fn emit(&mut self, op: Op, args: &[Value]) -> Expansion {

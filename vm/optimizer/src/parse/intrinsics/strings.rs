@@ -28,22 +28,6 @@ impl Parser<'_> {
         self.join(outcomes).map(|[result]| Some(result))
     }
 
-    pub(super) fn compare_latin1(&mut self, args: &[Value]) -> Expansion {
-        let &[first, second, first_length, second_length] = args else { return Ok(None) };
-        let count = self.out.binary(Binary::Min, first_length, second_length);
-        let count = self.out.convert(count, Type::Long);
-        let (common, mut outcomes) = (self.common_prefix(first, second, count), Vec::new());
-        self.fork(Condition::equal(common, count), 0.3, |parser, is_prefix| {
-            let unsigned_byte = Access { location: Location::Raw, ..Access::element(Kind::Boolean) };
-            let mut byte_of = |array| parser.out.load(unsigned_byte, &[array, common], Stamp::range(0, 255));
-            let (left, right) =
-                if is_prefix { (first_length, second_length) } else { (byte_of(first), byte_of(second)) };
-            let difference = parser.out.binary(Binary::Sub, left, right);
-            outcomes.push(parser.wait([difference]));
-        });
-        self.join(outcomes).map(|[result]| Some(result))
-    }
-
     /// `getChar` or `putChar`.
     pub(super) fn utf16_char(&mut self, args: &[Value]) -> Expansion {
         let access = Access { location: Location::Raw, ..Access::element(Kind::Char) };

@@ -16,7 +16,7 @@ const FEWEST_TRIPS: f32 = 12.0;
 pub(super) struct MainLoop {
     pub header: BlockId,
     pub body: BlockId,
-    pub exit: BlockId,
+
     /// One for each of the original's.
     pub parameters: Values,
 }
@@ -63,7 +63,7 @@ impl Editor<'_> {
         let has_room = if rises { Condition::less(position, end) } else { Condition::less(end, position) };
         graph[header].terminator = Terminator::Branch(has_room, [body, exit]);
         graph[exit].terminator = Terminator::Jump(original, parameters.clone());
-        MainLoop { header, body, exit, parameters }
+        MainLoop { header, body, parameters }
     }
 
     pub(super) fn unroll(&mut self, counter: &Counter) -> bool {
