@@ -23,7 +23,7 @@ use crate::interpreter::interpreter;
 use crate::stubs::{self, StubKind, Transparent, jump_to_stack_entry, save_arguments, saved_argument, stub, stubs};
 use crate::target::stubs::{self as port, CallJava, ENTRY_STUB_SIZE};
 use crate::target::{ARGUMENTS, FP, LINK, METHOD, Masm, OPERANDS};
-use crate::{adapters, method_handles, native};
+use crate::{adapters, method_handles, native, shortcuts};
 
 /// What a method's entry stub leads to, and its `stack_entry`.
 #[derive(Clone, Copy)]
@@ -92,7 +92,9 @@ fn first_call_from_registers(asm: &mut Masm) {
 
 fn first_call_from_stack(asm: &mut Masm) {
     extern "C" fn prepare(method: MethodRef) {
-        if method.has_code() {
+        if let Some(template) = shortcuts::stack_entry(method) {
+            method.head.stack_entry.store(template, Release);
+        } else if method.has_code() {
             prepare_for_interpreter(method);
         } else {
             method.head.stack_entry.store(adapters::from_stack(method), Release);

@@ -16,6 +16,7 @@ mod interpreter;
 mod method_handles;
 mod native;
 pub mod profile;
+mod shortcuts;
 mod stubs;
 mod symbols;
 mod templates;
@@ -27,7 +28,9 @@ pub use deoptimization::{Continuation, FrameImage, rebuild_frames};
 pub use entries::{reset_entry, set_entry};
 use merapi_classfile::Kind;
 use merapi_runtime::ClassRef;
-pub use stubs::{StubKind, make_stub, preserving_poll_stub, runtime_stub, saved_float_register, saved_register};
+pub use stubs::{
+    StubKind, interface_miss_stub, make_stub, preserving_poll_stub, runtime_stub, saved_float_register, saved_register,
+};
 pub use tiering::{Decision, Level, Tiering, set_tiering};
 use x64 as target;
 

@@ -19,8 +19,8 @@ use crate::assembler::{Assembler, Label, Mem, Operand, Reg, Section, Size, Test,
 use crate::convention::{self, Location, Locations, arguments_as_slots, place_arguments, place_integers};
 use crate::frame::TemplateFrame;
 use crate::stubs::{self, stub, stubs};
-use crate::symbols;
 use crate::target::{CALL_SCRATCH, FLOAT_RESULT, FP, LINK, METHOD, Masm, OPERANDS, PC, RESULT, SCRATCH, THREAD};
+use crate::{shortcuts, symbols};
 
 /// Calls into Rust preserve these.
 const HANDLES: Reg = OPERANDS;
@@ -188,6 +188,7 @@ pub fn bind(thread: &mut Thread, method: MethodRef) -> JavaResult<()> {
     let wrapper = WRAPPERS.get(wrapper, |wrapper| stub("native wrapper", &WrapperFormat, |asm| wrapper.emit(asm)));
 
     let mut asm = Masm::with_capacity(64);
+    shortcuts::before_wrapper(&mut asm, method);
     asm.copy(METHOD, symbols::metadata(method));
     asm.copy(FUNCTION, binding.address as i64);
     if method.is_static() {

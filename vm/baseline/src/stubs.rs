@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use merapi_classfile::{BinaryOp, InvokeKind, Kind};
 use merapi_layout::call::{LeafCall, RuntimeCall};
 use merapi_layout::method::MethodHead;
-use merapi_layout::thread::Resume;
+use merapi_layout::thread::{Resume, ThreadHead};
 use merapi_runtime::calls::{self, Function};
 use merapi_runtime::code_cache;
 use merapi_runtime::frames::{Activation, Frame, FrameFormat};
@@ -15,8 +15,10 @@ use merapi_runtime::{MethodRef, Thread};
 use crate::assembler::Size::{U32, Word};
 use crate::assembler::{Assembler, FloatReg, Label, Mem, Reg, offset};
 use crate::convention::{Location, place_integers};
-use crate::target::{ARGUMENTS, CALL_SCRATCH, FLOAT_ARGUMENTS, FP, METHOD, Masm, RESULT, SCRATCH, SP, stubs as port};
-use crate::templates::select_by_link;
+use crate::target::{
+    ARGUMENTS, CALL_SCRATCH, FLOAT_ARGUMENTS, FP, LINK, METHOD, Masm, RESULT, SCRATCH, SP, THREAD, stubs as port,
+};
+use crate::templates::{self, heap, select_by_link};
 use crate::{frame, profile, symbols, tiering};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -219,6 +221,17 @@ pub fn runtime_stub(call: RuntimeCall) -> usize {
 /// Like the stub of [`RuntimeCall::Poll`], but it preserves every register.
 pub fn preserving_poll_stub() -> usize {
     stubs().preserving_poll as usize
+}
+
+/// Makes a stub that is called in the place of an interface method, with the selector in the thread's first scratch
+/// word. It goes on to the method that the receiver selects.
+pub fn interface_miss_stub() -> usize {
+    stub("interface miss", &Transparent, |asm| {
+        heap::load_class(asm, SCRATCH, ARGUMENTS[0]);
+        asm.load(U32, LINK, THREAD.at(offset!(ThreadHead, scratch)));
+        templates::select_interface_method(asm, &stubs().helpers, LINK.into());
+        asm.jump_to(METHOD.at(offset!(MethodHead, entry)));
+    }) as usize
 }
 
 /// Makes a stub through which generated code calls `function`, which may collect, throw or set the thread's `resume`.

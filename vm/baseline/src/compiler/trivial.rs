@@ -7,7 +7,7 @@ use merapi_runtime::MethodRef;
 use smallvec::SmallVec;
 
 use super::Compiling;
-use crate::templates::{Generator, Linked, linked_method};
+use crate::templates::{Generator, Linked, linked_method, template_for};
 
 /// The bytecode of a setter.
 const MAX_LENGTH: usize = 6;
@@ -41,8 +41,19 @@ fn is_empty_constructor(mut method: MethodRef) -> bool {
 }
 
 impl Generator<Compiling> {
+    fn check_receiver(&mut self, method: MethodRef) {
+        if !method.is_static() {
+            self.peek_object(usize::from(method.head.argument_slots) - 1);
+        }
+    }
+
     pub(super) fn inline_trivial(&mut self, method: MethodRef) -> bool {
         use Instruction::*;
+        if let Some(template) = template_for(method) {
+            self.check_receiver(method);
+            template(self, method);
+            return true;
+        }
         if is_empty_constructor(method) {
             let object = self.pop_object();
             self.register_if_finalizable(object);
@@ -63,9 +74,7 @@ impl Generator<Compiling> {
                 field(index, LinkFlags::PUT_FIELD).map(|(link, kind)| self.put_linked_field(link, kind)).is_some()
             }
             [Return(Kind::Void)] | [Const(_), Return(_)] => {
-                if !method.is_static() {
-                    self.peek_object(usize::from(slots) - 1);
-                }
+                self.check_receiver(method);
                 self.stack.drop_slots(slots.into());
                 if let Const(_) = code[0] {
                     self.instruction(code[0], Kind::Void);

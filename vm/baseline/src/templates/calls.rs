@@ -22,7 +22,7 @@ use crate::target::{ARGUMENTS, CALL_SCRATCH, FLOAT_RESULT, LINK, METHOD, Masm, O
 use crate::{frame, symbols};
 
 /// Finds in `METHOD` what the class in the first scratch register selects. Keeps the argument registers.
-fn select_interface_method(asm: &mut Masm, helpers: &Helpers, selector: Operand) {
+pub fn select_interface_method(asm: &mut Masm, helpers: &Helpers, selector: Operand) {
     let (found, table) = (asm.near_label(), CALL_SCRATCH);
     asm.load(U32, table, SCRATCH.at(offset!(ClassHead, interface_table)));
     asm.load(U32, METHOD, selector);
@@ -82,6 +82,19 @@ pub fn linked_method(link: Link, kind: InvokeKind) -> MethodRef {
     } else {
         // SAFETY: the target of any other call is a method, kept alive likewise.
         unsafe { Method::at(link.target()) }
+    }
+}
+
+impl<T> Generator<T> {
+    pub fn pop_result(&mut self, kind: Kind) {
+        if kind != Kind::Void {
+            let value = self.pop(kind);
+            if kind.is_floating() {
+                self.asm.load_float(kind, FLOAT_RESULT, value)
+            } else {
+                self.asm.copy(RESULT, value)
+            }
+        }
     }
 }
 
@@ -199,17 +212,6 @@ impl<T: Tier> Generator<T> {
         self.pop_result(kind);
         self.asm.leave_frame();
         self.asm.return_to_caller();
-    }
-
-    pub fn pop_result(&mut self, kind: Kind) {
-        if kind != Kind::Void {
-            let value = self.pop(kind);
-            if kind.is_floating() {
-                self.asm.load_float(kind, FLOAT_RESULT, value)
-            } else {
-                self.asm.copy(RESULT, value)
-            }
-        }
     }
 
     /// Takes a synchronized method's lock: that of the class's mirror if a class is given, and else the receiver's.

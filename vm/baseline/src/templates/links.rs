@@ -47,6 +47,47 @@ impl Linked {
     }
 }
 
+impl<T> Generator<T> {
+    /// Pushes a field or an element. `reusable` is a register that may take the value.
+    pub(super) fn load_from_heap(&mut self, kind: Kind, source: Mem, reusable: Reg) {
+        if kind.is_floating() {
+            let value = self.float_temporary();
+            self.asm.load_float(kind, value, source);
+            return self.push(kind, value);
+        }
+        if kind.is_reference() {
+            heap::load_reference(&mut self.asm, reusable, source);
+        } else {
+            self.asm.load(Size::in_heap(kind), reusable, source);
+        }
+        self.push(kind, reusable);
+    }
+
+    /// Pops a value in a form that [`Self::store_to_heap`] takes.
+    pub(super) fn pop_storable(&mut self, kind: Kind) -> Operand {
+        match (kind, self.pop(kind)) {
+            (Kind::Boolean, Operand::Const(value)) => (value & 1).into(),
+            (Kind::Boolean, value) => {
+                let value = self.in_register(Size::U32, value);
+                self.asm.binary(BinaryOp::And, Size::U32, value, 1);
+                value.into()
+            }
+            (Kind::Reference, value @ Operand::Mem(_)) => self.in_register(Size::Word, value).into(),
+            (_, value) => value,
+        }
+    }
+
+    pub(super) fn store_to_heap(&mut self, kind: Kind, destination: Mem, value: Operand) {
+        match value {
+            Operand::Reg(value) if kind.is_reference() => {
+                heap::store_reference_with_barrier(&mut self.asm, destination, value);
+            }
+            // The only constant reference is null, which needs no barrier.
+            _ => self.asm.store(Size::in_heap(kind), destination, value),
+        }
+    }
+}
+
 impl<T: Tier> Generator<T> {
     /// Resolves the instruction's link for a use. Its operands must still be on the stack.
     pub(super) fn link(&mut self, index: u16, usage: LinkFlags) -> Linked {
@@ -86,45 +127,6 @@ impl<T: Tier> Generator<T> {
         } else {
             self.asm.copy(value, target.at(0));
             self.push(kind, value);
-        }
-    }
-
-    /// Pushes a field or an element. `reusable` is a register that may take the value.
-    pub(super) fn load_from_heap(&mut self, kind: Kind, source: Mem, reusable: Reg) {
-        if kind.is_floating() {
-            let value = self.float_temporary();
-            self.asm.load_float(kind, value, source);
-            return self.push(kind, value);
-        }
-        if kind.is_reference() {
-            heap::load_reference(&mut self.asm, reusable, source);
-        } else {
-            self.asm.load(Size::in_heap(kind), reusable, source);
-        }
-        self.push(kind, reusable);
-    }
-
-    /// Pops a value in a form that [`Self::store_to_heap`] takes.
-    pub(super) fn pop_storable(&mut self, kind: Kind) -> Operand {
-        match (kind, self.pop(kind)) {
-            (Kind::Boolean, Operand::Const(value)) => (value & 1).into(),
-            (Kind::Boolean, value) => {
-                let value = self.in_register(Size::U32, value);
-                self.asm.binary(BinaryOp::And, Size::U32, value, 1);
-                value.into()
-            }
-            (Kind::Reference, value @ Operand::Mem(_)) => self.in_register(Size::Word, value).into(),
-            (_, value) => value,
-        }
-    }
-
-    pub(super) fn store_to_heap(&mut self, kind: Kind, destination: Mem, value: Operand) {
-        match value {
-            Operand::Reg(value) if kind.is_reference() => {
-                heap::store_reference_with_barrier(&mut self.asm, destination, value);
-            }
-            // The only constant reference is null, which needs no barrier.
-            _ => self.asm.store(Size::in_heap(kind), destination, value),
         }
     }
 

@@ -6,11 +6,13 @@
 mod arithmetic;
 mod calls;
 pub mod heap;
+mod intrinsics;
 mod links;
 mod objects;
 pub mod stack;
 
-pub use calls::{linked_method, select_by_link};
+pub use calls::{linked_method, select_by_link, select_interface_method};
+pub use intrinsics::template_for;
 pub use links::Linked;
 use merapi_classfile::{Condition, ConstantPool, Instruction, InvokeKind, Kind, Literal, MethodDescriptor, Tag};
 use merapi_layout::call::RuntimeCall;

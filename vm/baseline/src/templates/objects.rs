@@ -17,6 +17,26 @@ fn length_of(array: Reg) -> Mem {
     array.at(ARRAY_LENGTH_OFFSET as i32)
 }
 
+impl<T> Generator<T> {
+    /// Jumps unless the class in the first scratch register is a subtype of `target`.
+    pub(super) fn check_subtype(&mut self, target: Operand, known: Option<ClassRef>, spare: Reg, failed: Label) {
+        let place = if let Some(known) = known {
+            SCRATCH.at(known.head.supertype_offset as i32)
+        } else {
+            self.asm.load(U32, spare, target.at(offset!(ClassHead, supertype_offset)));
+            SCRATCH.at(0).indexed(spare, 0)
+        };
+        if known.is_some_and(|known| known.head.is_primary_supertype()) {
+            return self.asm.branch(U32, place, Test::NotEqual, target, failed);
+        }
+        let passed = self.asm.near_label();
+        self.asm.branch(U32, place, Test::Equal, target, passed);
+        self.asm.copy(SECOND_SCRATCH, target);
+        self.asm.call_helper(self.stubs.helpers.subtype, failed);
+        self.asm.bind(passed);
+    }
+}
+
 impl<T: Tier> Generator<T> {
     pub(super) fn array_length(&mut self) {
         let array = self.pop_object();
@@ -104,24 +124,6 @@ impl<T: Tier> Generator<T> {
     pub(super) fn load_profiled_class(&mut self, object: Reg) {
         heap::load_class(&mut self.asm, SCRATCH, object);
         T::profile_class(self);
-    }
-
-    /// Jumps unless the class in the first scratch register is a subtype of `target`.
-    fn check_subtype(&mut self, target: Operand, known: Option<ClassRef>, spare: Reg, failed: Label) {
-        let place = if let Some(known) = known {
-            SCRATCH.at(known.head.supertype_offset as i32)
-        } else {
-            self.asm.load(U32, spare, target.at(offset!(ClassHead, supertype_offset)));
-            SCRATCH.at(0).indexed(spare, 0)
-        };
-        if known.is_some_and(|known| known.head.is_primary_supertype()) {
-            return self.asm.branch(U32, place, Test::NotEqual, target, failed);
-        }
-        let passed = self.asm.near_label();
-        self.asm.branch(U32, place, Test::Equal, target, passed);
-        self.asm.copy(SECOND_SCRATCH, target);
-        self.asm.call_helper(self.stubs.helpers.subtype, failed);
-        self.asm.bind(passed);
     }
 
     /// Tests the object on top of the stack, which stays there. A null resolves nothing.
