@@ -1,7 +1,7 @@
 //! The head of a thread, to which the thread register points. Its address is also the thread's `JNIEnv*`.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 /// The values of [`ThreadHead::state`].
 pub mod state {
@@ -27,6 +27,8 @@ pub const RECURSIVE_LOCK: usize = 1;
 pub struct AllocationBuffer {
     pub top: Cell<usize>,
     pub end: Cell<usize>,
+    /// The bytes that the thread has taken from the heap, the unused rest of this buffer included.
+    pub taken: AtomicU64,
 }
 
 /// Where a thread continues when a runtime call does not return to its caller: in a handler, in rebuilt frames, or in

@@ -80,7 +80,7 @@ fn capture(thread: &JavaThread, class: ClassRef, mut visit: impl FnMut(Entry) ->
         if is_making_exception {
             return None;
         }
-        if method.is_hidden() {
+        if method.is_hidden() && !crate::options().flags.get(flag::ShowHiddenFrames) {
             saw_hidden = true;
             return None;
         }
@@ -91,6 +91,9 @@ fn capture(thread: &JavaThread, class: ClassRef, mut visit: impl FnMut(Entry) ->
 
 /// `Throwable.fillInStackTrace`
 pub fn fill(thread: &mut Thread, throwable: Handle) -> JavaResult<()> {
+    if !crate::options().flags.get(flag::StackTraceInThrowable) {
+        return Ok(());
+    }
     let limit = crate::options().flags.get(flag::MaxJavaStackTraceDepth) as usize;
     let mut words = SmallVec::<[u64; 64]>::new();
     let mut unloadable = SmallVec::<[ClassRef; 16]>::new();

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use merapi_layout::thread::Resume;
 
 use crate::code_cache::{self, CodeBlob};
-use crate::{BodyRef, JavaThread, MethodRef, Thread};
+use crate::{BodyRef, ClassRef, JavaThread, MethodRef, Thread};
 
 /// A physical frame of a thread that is not running Java code.
 #[derive(Clone, Copy)]
@@ -53,6 +53,14 @@ pub trait FrameFormat: Sync {
     /// Says where the frame handles the thread's exception. Otherwise releases the frame's lock, since it is about to
     /// be popped. This may collect and run Java code, while the frames that it called are still on the stack.
     fn catch(&self, thread: &mut Thread, frame: &Frame) -> Option<Resume>;
+
+    /// The word that holds a local variable, in frames that keep their locals in place.
+    fn local_slot(&self, _frame: &Frame, _index: u16) -> Option<*mut usize> {
+        None
+    }
+
+    /// Visits the classes that the frame's code names besides those of its activations, if they can be unloaded.
+    fn visit_classes(&self, _frame: &Frame, _visit: &mut dyn FnMut(ClassRef)) {}
 
     /// The next frame. One through which Rust called Java answers with [`Frame::at_anchor`] of what it saved.
     fn caller(&self, frame: &Frame) -> Option<Frame> {

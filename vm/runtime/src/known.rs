@@ -163,6 +163,8 @@ known! {
         SOFT_REFERENCE_TIMESTAMP: i64 = "timestamp",
         SOFT_REFERENCE_CLOCK: i64 = "clock",
     }
+    pub REFLECT_METHOD = "java/lang/reflect/Method" {}
+    pub METHOD_ACCESSOR = "jdk/internal/reflect/MethodAccessorImpl" {}
     pub FINALIZER = "java/lang/ref/Finalizer" {}
     pub METHOD_HANDLE = "java/lang/invoke/MethodHandle" {
         METHOD_HANDLE_FORM: Reference = "form",

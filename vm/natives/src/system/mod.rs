@@ -1,7 +1,19 @@
-//! The `JVM_*` functions on threads, time, memory and the process.
+//! The natives behind `Object`, `Thread`, `System`, `Runtime` and their helpers.
+
+mod array_copy;
+mod memory;
+mod objects;
+mod perf;
+mod process;
+mod sharing;
+mod threads;
 
 use crate::entry::Native;
 
-pub(crate) fn natives_of(_class_name: &[u8]) -> &'static [Native] {
-    &[]
+pub(crate) fn natives_of(class_name: &[u8]) -> &'static [Native] {
+    match class_name {
+        b"java/lang/Object" => objects::OBJECT,
+        b"jdk/internal/perf/Perf" => perf::NATIVES,
+        _ => &[],
+    }
 }

@@ -12,7 +12,7 @@ use merapi_layout::method::MethodHead;
 
 use super::{Body, BodyRef, Class, ClassRef, Name, starts_with_head};
 use crate::hooks::{self, NativeBinding, NativeKind};
-use crate::{JavaResult, Thread};
+use crate::{JavaResult, Thread, known};
 
 pub type MethodRef = Meta<Method>;
 
@@ -216,7 +216,24 @@ impl Method {
                 _ => Annotations::empty(),
             };
         }
-        found
+        if self.needs_template_frame() {
+            found.difference(Annotations::FORCE_INLINE) | Annotations::DONT_INLINE
+        } else {
+            found
+        }
+    }
+
+    /// Whether a stack walk reads the method's locals, so that it must be neither optimised nor inlined.
+    pub fn needs_template_frame(&self) -> bool {
+        self.name() == b"executePrivileged" && self.class().name() == b"java/security/AccessController"
+    }
+
+    /// Whether the method only passes calls on for reflection or a method handle, and so is nobody's caller.
+    pub fn is_skipped_by_caller_walks(&self) -> bool {
+        let class = self.class();
+        self.annotations().contains(Annotations::COMPILED_LAMBDA_FORM)
+            || self.name() == b"invoke" && known::REFLECT_METHOD.is(class)
+            || self.name().starts_with(b"invoke") && known::METHOD_ACCESSOR.is_supertype_of(class)
     }
 
     /// Whether stack traces leave the method out.

@@ -96,6 +96,7 @@ impl JavaThread {
         for word in [&self.stop_exception, &self.statistics.times_blocked, &self.statistics.times_waited] {
             word.store(0, Ordering::Relaxed);
         }
+        head.allocation.taken.store(0, Ordering::Relaxed);
         self.permit.take();
     }
 
@@ -169,9 +170,10 @@ impl JavaThread {
         self.frames().for_each(|frame| frame.format().visit_roots(&frame, visit));
     }
 
-    /// Visits the class of each method that a stopped thread is running.
+    /// Visits the classes that a stopped thread's frames need.
     pub fn visit_active_classes(&self, visit: &mut dyn FnMut(ClassRef)) {
         self.for_each_activation(|activation| visit(activation.method.class()));
+        self.frames().for_each(|frame| frame.format().visit_classes(&frame, visit));
     }
 }
 
