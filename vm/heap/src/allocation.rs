@@ -19,13 +19,19 @@ pub const PREDIRTIED_BYTES: usize = 4096;
 const MIN_BUFFER_SIZE: usize = 1 << 10;
 const MAX_BUFFER_SIZE: usize = 32 << 10;
 
+/// Only one thread writes the count at a time.
+#[inline]
+fn count(buffer: &AllocationBuffer, bytes: usize) {
+    buffer.taken.store(buffer.taken.load(Relaxed).wrapping_add(bytes as u64), Relaxed);
+}
+
 impl Heap {
     /// The address of `size` zero bytes, or `None` if that takes a collection. The size is aligned, and the caller
     /// writes the header before the next safepoint.
     #[inline]
     pub fn allocate(&self, buffer: &AllocationBuffer, size: usize) -> Option<usize> {
         if self.belongs_in_old(size) {
-            return self.allocate_large(size);
+            return self.allocate_large(size).inspect(|_| count(buffer, size));
         }
         let (top, end) = (buffer.top.get(), buffer.end.get());
         if top + size <= end {
@@ -35,10 +41,11 @@ impl Heap {
         let buffer_size = self.buffer_size();
         // A buffer with much room left is worth keeping, and this object goes beside it.
         if !self.config.use_buffers || end - top > buffer_size / 16 && end != self.eden.top() {
-            return self.allocate_in_eden(size);
+            return self.allocate_in_eden(size).inspect(|_| count(buffer, size));
         }
         let taken = self.eden.take(size, size + buffer_size.saturating_sub(end - top), self.eden.capacity())?;
         self.eden.zero(taken.clone());
+        count(buffer, taken.len());
         let start = if taken.start == end { top } else { taken.start };
         if end == 0 {
             self.allocating_threads.fetch_add(1, Relaxed);
@@ -107,8 +114,10 @@ impl Heap {
 
     /// Empties a buffer. Its thread calls this before it ends.
     pub fn retire(&self, buffer: &AllocationBuffer) {
+        let unused = buffer.top.take()..buffer.end.take();
+        count(buffer, unused.len().wrapping_neg());
         // SAFETY: the rest of the buffer is its thread's, and unused.
-        unsafe { Object::fill(buffer.top.take()..buffer.end.take()) };
+        unsafe { Object::fill(unused) };
     }
 
     pub(crate) fn retire_buffers(&self, host: &dyn Host) {

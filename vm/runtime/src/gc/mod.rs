@@ -10,6 +10,7 @@ mod stress;
 mod turn;
 
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 
 use merapi_flags::{VmOptions, flag};
 use merapi_heap::{Exhausted, Goal, Heap};
@@ -106,12 +107,15 @@ fn collect_and_allocate(thread: &mut Thread, size: usize) -> JavaResult<usize> {
         // Of the threads that find eden full, one collects and the others then try again.
         let turn = Turn::take_or_await(thread);
         if let Some(address) = heap().allocate(&thread.head.allocation, size) {
-            break Ok(address);
+            return Ok(address);
         }
         if turn.is_some() {
             break with_host(thread, Cause::AllocationFailure, |host| heap().collect_and_allocate(host, size));
         }
     };
+    if outcome.is_ok() {
+        thread.head.allocation.taken.fetch_add(size as u64, Relaxed);
+    }
     outcome.map_err(|exhausted| {
         let limit_is_known =
             || [flag::UseParallelGC, flag::UseGCOverheadLimit].iter().any(|&flag| options().flags.is_user_set(flag));
@@ -149,4 +153,11 @@ pub fn walk(stopped: &Stopped, visit: impl FnMut(ObjectRef)) {
 /// Gives up the allocation buffer of a thread that is ending.
 pub fn retire_buffer(thread: &JavaThread) {
     heap().retire(&thread.head.allocation);
+}
+
+/// The bytes that a thread has allocated. For any but the current one, the unused rest of its buffer is included.
+pub fn allocated_bytes(current: &Thread, thread: &JavaThread) -> u64 {
+    let buffer = &thread.head.allocation;
+    let unused = if thread.address() == current.address() { buffer.end.get() - buffer.top.get() } else { 0 };
+    buffer.taken.load(Relaxed) - unused as u64
 }
