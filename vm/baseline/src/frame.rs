@@ -142,6 +142,10 @@ impl FrameFormat for TemplateFormat {
         visit(Activation::in_body(frame.body, frame.bci.unwrap_or(0)))
     }
 
+    fn local_slot(&self, frame: &Frame, index: u16) -> Option<*mut usize> {
+        Some(TemplateFrame::word(frame.fp, local(index.into())))
+    }
+
     fn catch(&self, thread: &mut Thread, frame: &Frame) -> Option<Resume> {
         let frame = TemplateFrame::of(frame);
         if let Some(handler) = frame.bci.and_then(|bci| exceptions::find_handler(thread, frame.body, bci)) {

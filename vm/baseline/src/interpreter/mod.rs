@@ -216,10 +216,11 @@ impl Interpreter {
         }
     }
 
-    /// The `stack_entry` that runs a body here.
+    /// Readies a body to run here, and gives the `stack_entry` that runs it.
     pub fn stack_entry(&self, body: BodyRef) -> u32 {
+        let is_plain = BodyData::of(body).is_plain != 0;
         let unrolled = self.unrolled_entries.get(usize::from(body.method().head.argument_slots));
-        *unrolled.filter(|_| BodyData::of(body).is_plain != 0).unwrap_or(&self.general_entry)
+        *unrolled.filter(|_| is_plain).unwrap_or(&self.general_entry)
     }
 
     /// A return address for a frame that has saved its state at the call at `bci`.
