@@ -6,7 +6,12 @@
 use std::ffi::{CStr, c_char};
 use std::ptr::NonNull;
 
-use merapi_runtime::{ClassRef, Handle, JavaResult, JavaThread, Thread, exceptions, mirror};
+use merapi_classfile::Kind;
+use merapi_runtime::{
+    ClassRef, FieldRef, Handle, JavaResult, JavaThread, Meta, MethodRef, Primitive, Thread, exceptions, mirror,
+};
+
+use crate::jni::references::new_local;
 
 /// A `JNIEnv*`, which is the address of its thread.
 pub(crate) type Env = *const JavaThread;
@@ -103,6 +108,21 @@ passed_unchanged! {
     <T> [*const T] = std::ptr::null(), <T> [*mut T] = std::ptr::null_mut(),
 }
 
+/// One of Java's primitive types. A `boolean` is a `u8`.
+pub(crate) trait JniPrimitive: Primitive + Argument<Raw = Self> + Outcome<Raw = Self> {
+    const KIND: Kind;
+}
+
+macro_rules! primitives {
+    ($($type:ty => $kind:ident),*) => {$(
+        impl JniPrimitive for $type {
+            const KIND: Kind = Kind::$kind;
+        }
+    )*};
+}
+
+primitives!(u8 => Boolean, i8 => Byte, u16 => Char, i16 => Short, i32 => Int, i64 => Long, f32 => Float, f64 => Double);
+
 macro_rules! decoded {
     ($($type:ty: |$raw:tt: $raw_type:ty, $thread:tt| $value:expr;)*) => {$(
         impl Argument for $type {
@@ -117,6 +137,10 @@ macro_rules! decoded {
 
 decoded! {
     bool: |raw: u8, _| raw != 0;
+    // SAFETY: a `jmethodID` is the method's address.
+    Option<MethodRef>: |raw: usize, _| unsafe { Meta::from_address(raw as u32) };
+    // SAFETY: a `jfieldID` is the field's address.
+    Option<FieldRef>: |raw: usize, _| unsafe { Meta::from_address(raw as u32) };
     Unused: |_: JniRef, _| Unused;
     // SAFETY: the contract of `decode`.
     Option<Handle>: |raw: JniRef, thread| unsafe { raw.resolve(thread) };
@@ -140,7 +164,7 @@ macro_rules! required {
     )*};
 }
 
-required!(Handle: JniRef, ClassRef: JniRef, &CStr: *const c_char);
+required!(Handle: JniRef, ClassRef: JniRef, &CStr: *const c_char, MethodRef: usize, FieldRef: usize);
 
 macro_rules! encoded {
     ($($type:ty => $raw:ty: |$value:ident, $thread:tt| $encoded:expr;)*) => {$(
@@ -158,9 +182,11 @@ macro_rules! encoded {
 
 encoded! {
     bool => u8: |value, _| value.into();
-    Handle => JniRef: |object, thread| JniRef::local(Some(thread.handle_raw(object.raw())));
+    MethodRef => usize: |method, _| method.address() as usize;
+    FieldRef => usize: |field, _| field.address() as usize;
+    Handle => JniRef: |object, thread| new_local(thread, object.raw());
     Option<Handle> => JniRef: |object, thread| object.map_or(JniRef::NULL, |object| object.encode(thread));
-    ClassRef => JniRef: |class, thread| JniRef::local(Some(class.mirror(thread)));
+    ClassRef => JniRef: |class, thread| new_local(thread, class.mirror_slot().object().expect("a loaded class's mirror lives"));
     Option<ClassRef> => JniRef: |class, thread| class.map_or(JniRef::NULL, |class| class.encode(thread));
 }
 
@@ -194,41 +220,47 @@ pub(crate) fn current_env() -> Env {
 /// ```
 ///
 /// `thread` is a `&mut Thread`, and may be `_`. Written `[thread]`, it is the current thread and the C function has no
-/// `JNIEnv*` parameter.
+/// `JNIEnv*` parameter. `fn name<T>` is generic over the [`JniPrimitive`] types.
 macro_rules! entries {
     ($(
         $(#[$attribute:meta])*
-        $visibility:vis fn $name:ident($thread:tt $(, $argument:ident: $type:ty)* $(,)?) $(-> $result:ty)? $body:block
+        $visibility:vis fn $name:ident $(<$generic:ident>)? ($thread:tt $(, $argument:ident: $type:ty)* $(,)?)
+        $(-> $result:ty)? $body:block
     )*) => {$(
-        entries!(@function [$(#[$attribute])* $visibility] $name $thread ($($argument: $type),*) [$($result)?] $body);
+        entries!(
+            @function [$(#[$attribute])* $visibility] [$name $($generic)?] $thread ($($argument: $type),*)
+            [$($result)?] $body
+        );
     )*};
-    (@function $prefix:tt $name:ident $thread:tt $arguments:tt [] $body:block) => {
+    (@function $prefix:tt $name:tt $thread:tt $arguments:tt [] $body:block) => {
         entries!(@function $prefix $name $thread $arguments [()] $body);
     };
-    (@function $prefix:tt $name:ident [$thread:tt] $arguments:tt $result:tt $body:block) => {
+    (@function $prefix:tt $name:tt [$thread:tt] $arguments:tt $result:tt $body:block) => {
         entries!(@emit $prefix $name [] [$crate::entry::current_env()] $thread $arguments $result $body);
     };
-    (@function $prefix:tt $name:ident $thread:tt $arguments:tt $result:tt $body:block) => {
+    (@function $prefix:tt $name:tt $thread:tt $arguments:tt $result:tt $body:block) => {
         entries!(@emit $prefix $name [env] [env] $thread $arguments $result $body);
     };
     (
-        @emit [$($prefix:tt)*] $name:ident [$($parameter:ident)?] [$env:expr] $thread:tt
+        @emit [$($prefix:tt)*] [$name:ident $($generic:ident)?] [$($parameter:ident)?] [$env:expr] $thread:tt
         ($($argument:ident: $type:ty),*) [$result:ty] $body:block
     ) => {
         #[allow(non_snake_case, clippy::too_many_arguments)]
-        $($prefix)* unsafe extern "C" fn $name(
+        $($prefix)* unsafe extern "C" fn $name $(<$generic: $crate::entry::JniPrimitive>)? (
             $($parameter: $crate::entry::Env,)?
             $($argument: <$type as $crate::entry::Argument>::Raw),*
         ) -> <$result as $crate::entry::Outcome>::Raw {
             #[inline(always)]
-            fn body($thread: &mut merapi_runtime::Thread, $($argument: $type),*) -> $result $body
+            fn body $(<$generic: $crate::entry::JniPrimitive>)? (
+                $thread: &mut merapi_runtime::Thread, $($argument: $type),*
+            ) -> $result $body
 
             let env = $env;
             // SAFETY: the caller passes its own thread, and arguments that are valid for their types.
             unsafe {
                 $crate::entry::enter(env, |thread| {
                     $(let $argument = <$type as $crate::entry::Argument>::decode($argument, thread)?;)*
-                    Ok(body(thread, $($argument),*))
+                    Ok(body $(::<$generic>)? (thread, $($argument),*))
                 })
             }
         }

@@ -4,5 +4,40 @@
 mod entry;
 
 mod invoke;
+mod jni;
 mod jvm;
+mod library;
+mod memory;
 mod system;
+mod unsupported;
+
+pub use jni::java_vm::{set_java_vm, supports_version};
+use merapi_runtime::hooks::{self, NativeBinding};
+use merapi_runtime::{Handle, JavaResult, MethodRef, Thread};
+
+struct Natives;
+
+impl hooks::Natives for Natives {
+    fn look_up(&self, thread: &mut Thread, method: MethodRef) -> JavaResult<NativeBinding> {
+        library::binding::look_up(thread, method)
+    }
+
+    fn jni_functions(&self) -> usize {
+        jni::table_address()
+    }
+}
+
+/// Readies native methods, before any thread attaches.
+pub fn start() -> Result<(), String> {
+    hooks::set_natives(&Natives);
+    library::binding::open_libjava()
+}
+
+/// The object behind a `jobject`.
+///
+/// # Safety
+/// `reference` is null, or a reference that the current thread may use.
+pub unsafe fn resolve_reference(thread: &Thread, reference: usize) -> Option<Handle> {
+    // SAFETY: the caller's contract.
+    unsafe { entry::JniRef(reference).resolve(thread) }
+}

@@ -1,0 +1,50 @@
+//! Exceptions.
+
+use std::ffi::CStr;
+
+use jni_sys::{JNI_ERR, JNI_OK};
+use merapi_runtime::backtrace::Entry;
+use merapi_runtime::{ClassRef, Handle, exceptions, known, strings};
+
+use crate::entry::Env;
+
+entries! {
+    pub fn throw(thread, exception: Option<Handle>) -> i32 {
+        exception.map(|exception| thread.throw(exception)).map_or(JNI_ERR, |_| JNI_OK)
+    }
+
+    pub fn throw_new(thread, class: ClassRef, message: Option<&CStr>) -> i32 {
+        thread.take_exception();
+        let message = message.map(|message| strings::from_modified_utf8(thread, message.to_bytes())).transpose();
+        let exception = message.and_then(|message| exceptions::create(thread, class, message, None));
+        super::status(exception.map(|exception| thread.throw(exception)))
+    }
+
+    pub fn occurred(thread) -> Option<Handle> {
+        thread.pending_exception()
+    }
+
+    pub fn describe(thread) {
+        let Some(exception) = thread.take_exception() else { return };
+        let name = thread.object().and_then(|object| object.reference(thread, &known::THREAD_NAME));
+        let name = name.map(|name| format!("in thread \"{}\" ", strings::to_string(name.get(thread))));
+        eprint!("Exception {}", name.unwrap_or_default());
+        exceptions::print(thread, exception);
+    }
+
+    pub fn clear(thread) {
+        thread.take_exception();
+    }
+
+    pub fn fatal(thread, message: &CStr) {
+        println!("FATAL ERROR in native method: {}", message.to_string_lossy());
+        thread.for_each_activation(|activation| println!("\tat {}", Entry { activation, is_below_hidden: false }));
+        std::process::abort();
+    }
+}
+
+/// A collection may move the exception, but never makes the word zero or other than zero.
+pub unsafe extern "C" fn check(env: Env) -> bool {
+    // SAFETY: the caller passes its own thread.
+    unsafe { (*env).head.exception.as_ptr().read_volatile() != 0 }
+}
