@@ -162,7 +162,7 @@ impl Emitter<'_> {
         (node.op == Op::Binary(op)).then(|| (node.args[0], node.args[1]))
     }
 
-    fn operand_and_constant(&self, value: Value, op: Binary) -> Option<(Value, i64)> {
+    pub(super) fn operand_and_constant(&self, value: Value, op: Binary) -> Option<(Value, i64)> {
         let (left, right) = self.operands(value, op)?;
         Some((left, self.graph.integer(right)?))
     }

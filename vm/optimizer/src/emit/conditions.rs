@@ -59,6 +59,10 @@ impl Emitter<'_> {
             (Relation::Equal, Op::Test(test), Op::Constant(Constant::Int(bit @ (0 | 1)))) => {
                 Condition::of(test, &self.graph[left].args).negated_if(bit == 0)
             }
+            (Relation::Less | Relation::Equal, ..) if self.ty(left) == Type::Long => {
+                let Some(narrow) = self.compare_as_ints(relation, left, right) else { return condition };
+                narrow
+            }
             (Relation::Equal, Op::MirrorOf, Op::MirrorOf) => {
                 Condition::equal(self.graph[left].args[0], self.graph[right].args[0])
             }
@@ -72,6 +76,29 @@ impl Emitter<'_> {
             _ => return condition,
         };
         self.canonical(simpler.negated_if(negated))
+    }
+
+    /// The same relation between `Int`s, for `Long`s that are widened `Int`s plus constants.
+    fn compare_as_ints(&mut self, relation: Relation, left: Value, right: Value) -> Option<Condition> {
+        let [first, second] = [left, right].map(|value| {
+            let (term, constant) = self.operand_and_constant(value, Binary::Add).unwrap_or((value, 0));
+            let Node { op, args, .. } = &self.graph[term];
+            let (int, constant) = match self.graph.integer(term) {
+                Some(constant) => (None, constant),
+                None if *op == Op::Unary(Unary::Convert) && self.ty(args[0]) == Type::Int => (Some(args[0]), constant),
+                None => return None,
+            };
+            Some((int, i64::from(i32::try_from(constant).ok()?)))
+        });
+        let ((first, first_constant), (second, second_constant)) = first.zip(second)?;
+        let excess = first_constant - second_constant;
+        match (first, second, excess) {
+            (Some(first), Some(second), 0) => Some(Condition::new(relation, first, second)),
+            (Some(first), Some(second), -1) if relation == Relation::Less => Some(!Condition::less(second, first)),
+            (Some(first), None, _) => Some(Condition::new(relation, first, self.int(i32::try_from(-excess).ok()?))),
+            (None, Some(second), _) => Some(Condition::new(relation, self.int(i32::try_from(excess).ok()?), second)),
+            _ => None,
+        }
     }
 
     fn recorded(&self, relation: Relation, left: Value, right: Value) -> Option<bool> {

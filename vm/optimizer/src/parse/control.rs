@@ -141,7 +141,7 @@ impl Parser<'_> {
 
     /// Pushes the result that the current instruction has on each of several paths.
     pub(super) fn push_outcomes(&mut self, mut outcomes: Vec<Outcome>) -> Flow {
-        if outcomes.len() > 1 && self.is_decision_next() {
+        if outcomes.len() > 1 && outcomes[0].row != [Value::NONE] && self.is_decision_next() {
             let at = self.scope.at;
             let is_constant = |outcome: &Outcome| self.out.graph.constant(outcome.row[0]).is_some();
             let (decided, open): (Vec<_>, _) = outcomes.into_iter().partition(is_constant);

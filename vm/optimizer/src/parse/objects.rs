@@ -60,8 +60,10 @@ impl Parser<'_> {
             _ => {}
         }
         let class = self.out.class_of(object);
-        let has_finalizer =
-            self.out.class_property(class, Kind::Boolean, std::mem::offset_of!(ClassHead, has_finalizer));
+        let has_finalizer = match known.exact_class() {
+            Some(_) => self.out.int(1),
+            None => self.out.class_property(class, Kind::Boolean, std::mem::offset_of!(ClassHead, has_finalizer)),
+        };
         let lacks_finalizer = self.out.equals_integer(has_finalizer, 0);
         let (register, mut outcomes) = (Callee::Runtime(RuntimeCall::RegisterFinalizer), Vec::new());
         self.fork(lacks_finalizer, 1.0 - UNLIKELY, |parser, holds| {

@@ -6,6 +6,7 @@ use crate::{Options, Pass};
 pub(super) fn clean_up(graph: &mut Graph, options: &Options) {
     graph.sort_blocks();
     remove_redundant_parameters(graph);
+    skip_empty_merges(graph);
     straighten(graph);
     remove_dead_code(graph, !options.runs(Pass::EscapeAnalysis) || !options.runs(Pass::EliminateAllocations));
 }
@@ -70,6 +71,33 @@ fn remove_redundant_parameters(graph: &mut Graph) {
     if !replacements.is_empty() {
         retain_parameters(graph, &jumps, |parameter| replacements[parameter.index()] == Value::NONE);
         replace_values(graph, &replacements);
+    }
+}
+
+/// Sends jumps to a block that only jumps to another merge straight there.
+fn skip_empty_merges(graph: &mut Graph) {
+    let mut entries = vec![0u32; graph.blocks.len()];
+    let jumps = jumps(graph);
+    jumps.iter().for_each(|jump| entries[jump.0.index()] += 1);
+    let mut has_changed = false;
+    for index in (0..graph.order.len()).rev() {
+        let block = graph.order[index];
+        let Terminator::Jump(skipped, ref args) = graph[block].terminator else { continue };
+        let Block { parameters, nodes, terminator: Terminator::Jump(target, onward), loop_site: None, .. } =
+            &graph[skipped]
+        else {
+            continue;
+        };
+        // Nothing after a merge can use the skipped block's parameters. A loop keeps its one entry.
+        if nodes.is_empty() && entries[target.index()] > 1 && graph[*target].loop_site.is_none() {
+            let passed =
+                |&value: &Value| parameters.iter().position(|&each| each == value).map_or(value, |index| args[index]);
+            graph[block].terminator = Terminator::Jump(*target, onward.iter().map(passed).collect());
+            has_changed = true;
+        }
+    }
+    if has_changed {
+        graph.sort_blocks();
     }
 }
 
@@ -180,9 +208,14 @@ fn remove_dead_code(graph: &mut Graph, keeps_allocations: bool) {
     }
 }
 
-/// Drops the instructions that `is_unwanted` picks.
-pub(super) fn remove_nodes(graph: &mut Graph, is_unwanted: impl Fn(&Node) -> bool) {
+/// Says whether there were any.
+pub(super) fn remove_checkpoints(graph: &mut Graph) -> bool {
+    let mut has_changed = false;
     for &block in &graph.order {
-        graph.blocks[block.index()].nodes.retain(|value| !is_unwanted(&graph.nodes[value.index()]));
+        let nodes = &mut graph.blocks[block.index()].nodes;
+        let before = nodes.len();
+        nodes.retain(|value| graph.nodes[value.index()].op != Op::Checkpoint);
+        has_changed |= nodes.len() < before;
     }
+    has_changed
 }

@@ -9,7 +9,7 @@ mod rebuild;
 mod select;
 
 pub(crate) use self::cfg::Cfg;
-use crate::ir::{Graph, Op};
+use crate::ir::Graph;
 use crate::{Bailout, Compiled, EscapeDecision, Level, Options, Pass, Request, Vm};
 
 /// Parses and optimises a method.
@@ -39,13 +39,13 @@ impl Pipeline<'_> {
             && let Some(rebuilt) = escape::remove_allocations(vm, options, self.graph, log)
         {
             *self.graph = rebuilt;
+            self.tidy("escape analysis");
+        } else if cleanup::remove_checkpoints(self.graph) {
+            self.tidy("removing checkpoints");
         }
-        cleanup::remove_nodes(self.graph, |node| node.op == Op::Checkpoint);
-        if options.runs(Pass::Select) {
-            self.graph.sort_blocks();
-            select::convert_diamonds(self.graph);
+        if options.runs(Pass::Select) && select::convert_diamonds(self.graph) {
+            self.tidy("selecting");
         }
-        self.tidy("escape analysis");
         if is_reducible && loops::optimize(vm, options, self.graph) {
             self.rebuild("optimising loops");
         }

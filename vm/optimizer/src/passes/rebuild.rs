@@ -117,6 +117,9 @@ impl Rebuilder<'_> {
         self.out.graph.blocks[self.out.block.index()].frequency = block.frequency;
         for (&parameter, &arg) in block.parameters.iter().zip(&args) {
             self.out.learn(arg, old.stamps[parameter.index()]);
+            if block.loop_site.is_some() || id == old.entry() {
+                self.out.declare(arg, old.stamps[parameter.index()]);
+            }
             self.define(parameter, arg);
         }
         for &value in &block.nodes {

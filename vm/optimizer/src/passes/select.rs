@@ -16,7 +16,9 @@ fn is_cheap_and_safe(op: Op) -> bool {
     }
 }
 
-pub(super) fn convert_diamonds(graph: &mut Graph) {
+/// Inner diamonds go first, so that nests of them fold up. Says whether any did.
+pub(super) fn convert_diamonds(graph: &mut Graph) -> bool {
+    let mut has_changed = false;
     for index in (0..graph.order.len()).rev() {
         let block = graph.order[index];
         let Terminator::Branch(condition, arms) = graph[block].terminator else { continue };
@@ -53,5 +55,7 @@ pub(super) fn convert_diamonds(graph: &mut Graph) {
         });
         let args = args.collect();
         graph[block].terminator = Terminator::Jump(joint, args);
+        has_changed = true;
     }
+    has_changed
 }

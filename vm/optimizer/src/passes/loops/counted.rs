@@ -33,7 +33,8 @@ impl Counter {
     pub fn is_surely_finite(&self, graph: &Graph) -> bool {
         let limit = graph.stamps[self.limit.index()];
         let overshoot = self.step - if self.is_inclusive { 0 } else { self.step.signum() };
-        !self.is_inequality
+        self.offset == 0
+            && !self.is_inequality
             && Stamp::range(limit.low + overshoot, limit.high + overshoot).is_within(Stamp::any(Type::Int))
     }
 }
@@ -86,6 +87,17 @@ impl Editor<'_> {
         let start = self.graph.jump_arguments(self.shape.preheader)[index];
         let counter = Counter { parameter, start, step, offset, limit, is_inclusive, is_inequality, test };
         (step != 0 && step.abs().max(offset.abs()) <= LARGEST_FACTOR).then_some(counter)
+    }
+
+    /// A counter that does not wrap stays on one side of its start.
+    pub(super) fn bound_counter(&mut self, counter: &Counter) {
+        let start = self.graph.stamps[counter.start.index()];
+        let stamp = &mut self.graph.stamps[counter.parameter.index()];
+        if counter.step > 0 {
+            stamp.low = start.low;
+        } else {
+            stamp.high = start.high;
+        }
     }
 
     /// By how much an `Int` changes when the counter grows by one, if it is linear in the counter.

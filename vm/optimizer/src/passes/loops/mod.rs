@@ -64,6 +64,9 @@ pub(super) fn optimize(vm: &dyn Vm, options: &Options, graph: &mut Graph) -> boo
                     editor.remove_range_checks(&counter, allows(Reason::PartOfLoop), !is_finite && editor.is_tight());
                 (has_changed, is_finite) = (has_changed | has_removed, is_finite | has_removed);
             }
+            if is_finite {
+                editor.bound_counter(&counter);
+            }
             if is_finite && editor.is_tight() && options.runs(Pass::EliminatePolls) {
                 let header = editor.shape.header;
                 if editor.poll().is_some() {

@@ -1,0 +1,212 @@
+/** Methods for the snapshot tests. Those named opaque are never inlined. */
+final class Samples {
+    private Samples() {}
+
+    static Object kept;
+
+    static void opaque() {}
+
+    static void opaque(Object object) {}
+
+    interface Shape {
+        int sides();
+    }
+
+    static final class Square implements Shape {
+        @Override
+        public int sides() {
+            return 4;
+        }
+    }
+
+    static final class Triangle implements Shape {
+        @Override
+        public int sides() {
+            return 3;
+        }
+    }
+
+    static final class Cell {
+        int value;
+        volatile int flag;
+        Cell next;
+
+        synchronized void add(int amount) {
+            value += amount;
+        }
+
+        boolean isSmall() {
+            return value < 10;
+        }
+    }
+
+    static final class Finalizable {}
+
+    static final class Unloaded {}
+
+    static final class Uninitialized {
+        static int count;
+    }
+
+    static int folds(int x) {
+        int six = 6;
+        return (x + 1 + six - 7) * 8 + (x & 0xff) / 256;
+    }
+
+    static int dividesByConstant(int x) {
+        return x / 7;
+    }
+
+    static int divides(int x, int y) {
+        return x / y;
+    }
+
+    static double addsZero(double x) {
+        return x + 0.0;
+    }
+
+    static int loadsTwice(Cell cell) {
+        return cell.value + cell.value;
+    }
+
+    static int loadsAroundStore(Cell cell, Cell other) {
+        int first = cell.value;
+        other.value = 1;
+        return first + cell.value;
+    }
+
+    static int loadsAroundVolatile(Cell cell) {
+        return cell.value + cell.flag + cell.value;
+    }
+
+    static int element(int[] values, int index) {
+        return values[index];
+    }
+
+    static int testsThenCasts(Object object) {
+        return object instanceof Cell ? ((Cell) object).value : 0;
+    }
+
+    static int branches(int x) {
+        if (x < 0) {
+            opaque();
+        }
+        return x;
+    }
+
+    static void branchesOnInlinedTest(Cell cell) {
+        if (cell.isSmall()) {
+            opaque();
+        }
+    }
+
+    static int chooses(int x, int y) {
+        return x < y ? x + 1 : y;
+    }
+
+    static int sides(Shape shape) {
+        return shape.sides();
+    }
+
+    static int catches() {
+        try {
+            opaque();
+            return 0;
+        } catch (IllegalStateException e) {
+            return 1;
+        }
+    }
+
+    static Object usesUnloaded() {
+        return new Unloaded();
+    }
+
+    static int usesUninitialized() {
+        return Uninitialized.count + Uninitialized.count;
+    }
+
+    static int keepsLocal(int x, int y) {
+        Cell cell = new Cell();
+        cell.add(x);
+        cell.add(100 / y);
+        return cell.value;
+    }
+
+    static int escapesRarely(int x) {
+        Cell cell = new Cell();
+        cell.value = x;
+        if (x == 0) {
+            kept = cell;
+        }
+        return cell.value;
+    }
+
+    static void escapes(Cell next) {
+        Cell cell = new Cell();
+        cell.value = 0;
+        cell.next = next;
+        opaque(cell);
+        cell.next = next;
+    }
+
+    static void finalizes() {
+        Object unused = new Finalizable();
+    }
+
+    static int accumulates(long count) {
+        Cell cell = new Cell();
+        for (long i = 0; i < count; i++) {
+            cell.value += 3;
+        }
+        return cell.value;
+    }
+
+    static int unboxes(int x) {
+        Integer boxed = x;
+        return boxed + 1;
+    }
+
+    static void locksTwice(Cell cell) {
+        cell.add(1);
+        cell.add(2);
+    }
+
+    static int sums(int[] values) {
+        int sum = 0;
+        for (int i = 0; i < values.length; i++) {
+            sum = sum * 31 + values[i];
+        }
+        return sum;
+    }
+
+    static void scales(int[] values, int count, Cell factor) {
+        for (int i = 0; i < count; i++) {
+            values[i + 1] *= factor.value;
+        }
+    }
+
+    static int gathers(int[] values, int[] indices) {
+        int sum = 0;
+        for (int index : indices) {
+            sum += values[index];
+        }
+        return sum;
+    }
+
+    static int loadsIfPresent(Cell cell, int count) {
+        int sum = 0;
+        for (int i = 0; i < count; i++) {
+            if (cell == null) {
+                break;
+            }
+            sum += cell.value;
+        }
+        return sum;
+    }
+
+    static void waits(Cell cell) {
+        for (int i = 0; i < Integer.MAX_VALUE && cell.flag == 0; i++) {
+            Thread.onSpinWait();
+        }
+    }
+}

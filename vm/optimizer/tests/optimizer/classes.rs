@@ -1,0 +1,45 @@
+//! Class files for the pretend VM: the installed JDK's, and the compiled samples.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use merapi_jimage::Image;
+use rustc_hash::FxHashMap;
+
+static JDK: LazyLock<PathBuf> = LazyLock::new(|| {
+    let javac = std::env::split_paths(&std::env::var_os("PATH").unwrap())
+        .find_map(|folder| folder.join("javac").canonicalize().ok());
+    javac.expect("a JDK is installed").ancestors().nth(2).unwrap().to_owned()
+});
+
+static MODULES: LazyLock<Vec<u8>> = LazyLock::new(|| std::fs::read(JDK.join("lib/modules")).unwrap());
+
+static SAMPLES: LazyLock<FxHashMap<Vec<u8>, Vec<u8>>> = LazyLock::new(|| {
+    let folder = tempfile::tempdir().unwrap();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/optimizer/Samples.java");
+    let status =
+        Command::new(JDK.join("bin/javac")).args(["-Xlint:all", "-Werror", source, "-d"]).arg(folder.path()).status();
+    assert!(status.unwrap().success());
+    let paths = std::fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path());
+    paths.map(|path| (path.file_stem().unwrap().as_encoded_bytes().to_vec(), std::fs::read(&path).unwrap())).collect()
+});
+
+pub fn find(name: &[u8]) -> Option<&'static [u8]> {
+    if !name.contains(&b'/') {
+        return SAMPLES.get(name).map(Vec::as_slice);
+    }
+    let bytes = Image::new(&MODULES).unwrap().find_class(b"java.base", name).unwrap()?;
+    Some(bytes.into_owned().leak())
+}
+
+/// The names of the classes of `java.base` that start with `prefix`, in order.
+pub fn library(prefix: &str) -> Vec<Vec<u8>> {
+    let image = Image::new(&MODULES).unwrap();
+    let paths =
+        image.locations().map(Result::unwrap).filter(|entry| entry.module == b"java.base").map(|entry| entry.path());
+    let mut names: Vec<_> = paths.filter_map(|path| path.strip_suffix(b".class").map(<[u8]>::to_vec)).collect();
+    names.retain(|name| name.starts_with(prefix.as_bytes()) && name.contains(&b'/'));
+    names.sort();
+    names
+}

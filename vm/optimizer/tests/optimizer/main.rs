@@ -1,0 +1,104 @@
+//! What each optimisation must and must not do. `INSTA_UPDATE=always` refreshes the snapshots.
+
+mod classes;
+mod library;
+mod pretend;
+
+use merapi_optimizer::ir::Reason;
+use merapi_optimizer::vm::{Site, Vm};
+use merapi_optimizer::{Level, Options, Pass, Request, compile};
+
+use crate::pretend::{History, Pretend};
+
+/// One history for every site.
+#[derive(Default)]
+struct Case {
+    /// How often each branch was taken, and not taken.
+    branches: [u32; 2],
+    receivers: &'static [(&'static str, u32)],
+    catches: bool,
+    failed: &'static [Reason],
+    without: &'static [Pass],
+    with_states: bool,
+}
+
+impl History for &Case {
+    fn branch_counts(&self, _site: Site) -> [u32; 2] {
+        self.branches
+    }
+
+    fn receivers(&self) -> &[(&'static str, u32)] {
+        self.receivers
+    }
+
+    fn was_handler_entered(&self, _handler: Site) -> bool {
+        self.catches
+    }
+
+    fn has_failed(&self, _site: Site, reason: Reason) -> bool {
+        self.failed.contains(&reason)
+    }
+}
+
+impl Case {
+    fn optimize(&self, sample: &str) -> String {
+        let vm = Pretend::new(self);
+        let mut methods = vm.methods_of(vm.load(b"Samples").unwrap()).iter().copied();
+        let method = methods.find(|&method| vm.method(method).name == sample.as_bytes()).unwrap();
+        let options = Options { disabled: self.without.to_vec(), verify: true, ..Options::default() };
+        let graph = compile(&vm, Request { method, osr_bci: None, level: Level::Full }, &options).unwrap().graph;
+        if self.with_states { graph.display(&vm).to_string() } else { graph.outline(&vm).to_string() }
+    }
+}
+
+macro_rules! snapshots {
+    ($($claim:ident: $sample:literal $({ $($field:ident: $value:expr),* })?,)*) => {$(
+        #[test]
+        fn $claim() {
+            let case = Case { $($($field: $value,)*)? ..Case::default() };
+            insta::with_settings!({ omit_expression => true, prepend_module_to_snapshot => false }, {
+                insta::assert_snapshot!(case.optimize($sample));
+            });
+        }
+    )*};
+}
+
+snapshots! {
+    constants_and_ranges_fold: "folds",
+    division_by_a_constant_multiplies: "dividesByConstant",
+    division_by_a_variable_is_guarded: "divides",
+    adding_a_floating_zero_stays: "addsZero",
+    a_second_load_goes: "loadsTwice",
+    a_load_after_a_store_that_may_alias_stays: "loadsAroundStore",
+    a_load_after_a_volatile_read_stays: "loadsAroundVolatile",
+    guards_share_a_state: "element" { with_states: true },
+    a_check_that_has_failed_throws: "element" { failed: &[Reason::RangeCheck] },
+    a_cast_after_its_test_goes: "testsThenCasts",
+    a_branch_never_taken_becomes_a_guard: "branches" { branches: [1000, 0] },
+    a_branch_that_has_failed_stays: "branches" { branches: [1000, 0], failed: &[Reason::Unreached] },
+    an_inlined_test_branches_once: "branchesOnInlinedTest",
+    an_unpredictable_diamond_selects: "chooses" { branches: [500, 500] },
+    a_predictable_diamond_branches: "chooses" { branches: [10, 990] },
+    one_receiver_is_guarded: "sides" { receivers: &[("Samples$Square", 100)] },
+    two_receivers_are_inlined: "sides" { receivers: &[("Samples$Square", 5), ("Samples$Triangle", 95)] },
+    a_wrong_guess_keeps_the_call: "sides" { receivers: &[("Samples$Square", 100)], failed: &[Reason::TypeProfile] },
+    a_handler_never_entered_is_left_out: "catches",
+    an_entered_handler_gets_an_edge: "catches" { catches: true },
+    an_unloaded_class_deoptimizes: "usesUnloaded",
+    a_class_is_initialized_once: "usesUninitialized",
+    a_local_object_and_its_locks_go: "keepsLocal" { with_states: true },
+    a_local_object_stays_without_escape_analysis: "keepsLocal" { without: &[Pass::EscapeAnalysis] },
+    an_object_is_allocated_only_where_it_escapes: "escapesRarely" { branches: [999, 1] },
+    only_a_fresh_object_needs_no_card_mark: "escapes",
+    a_finalizable_object_stays: "finalizes",
+    a_field_written_in_a_loop_becomes_a_parameter: "accumulates",
+    a_box_goes: "unboxes",
+    adjacent_locks_merge: "locksTwice",
+    a_loop_over_an_array_has_no_checks_or_poll: "sums",
+    a_long_loop_is_unrolled: "sums" { branches: [10, 10_000] },
+    invariants_and_range_checks_leave_a_loop: "scales",
+    checks_that_failed_before_a_loop_stay_in_it: "scales" { failed: &[Reason::HoistedCheck, Reason::LoopBounds] },
+    a_check_of_a_loaded_index_stays: "gathers",
+    a_load_stays_behind_its_null_test: "loadsIfPresent",
+    a_loop_that_waits_keeps_its_poll: "waits",
+}
