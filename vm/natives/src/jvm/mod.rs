@@ -1,7 +1,58 @@
 //! The `JVM_*` functions on classes, reflection, stack walking, modules and management.
 
+mod access_control;
+mod callers;
+mod classes;
+mod loading;
+mod modules;
+mod nesting;
+pub(crate) mod reflection;
+mod stack_traces;
+mod stack_walker;
+
+use merapi_runtime::{Handle, JavaResult, Thread, Thrown, exceptions, strings};
+
 use crate::entry::Native;
 
 pub(crate) fn natives_of(_class_name: &[u8]) -> &'static [Native] {
     &[]
+}
+
+const ILLEGAL_ARGUMENT: &str = "java/lang/IllegalArgumentException";
+
+#[cold]
+fn illegal_argument(thread: &mut Thread, message: &str) -> Thrown {
+    exceptions::throw(thread, ILLEGAL_ARGUMENT, message)
+}
+
+/// A class or package name with slashes in place of dots.
+fn internal_name(thread: &Thread, dotted: Handle) -> Vec<u8> {
+    let mut name = strings::to_modified_utf8(dotted.get(thread));
+    name.iter_mut().filter(|byte| **byte == b'.').for_each(|byte| *byte = b'/');
+    name
+}
+
+fn optional_string(thread: &mut Thread, text: Option<&[u8]>) -> JavaResult<Option<Handle>> {
+    text.map(|text| strings::from_modified_utf8(thread, text)).transpose()
+}
+
+fn optional_interned(thread: &mut Thread, text: Option<&[u8]>) -> JavaResult<Option<Handle>> {
+    text.map(|text| strings::interned(thread, text)).transpose()
+}
+
+/// A `String[]` from modified UTF-8.
+fn string_array<T: AsRef<[u8]>>(
+    thread: &mut Thread,
+    texts: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
+) -> JavaResult<Handle> {
+    let class = merapi_runtime::known::STRING.get();
+    merapi_runtime::objects::array_mapped(thread, class, texts, |thread, text| {
+        optional_string(thread, Some(text.as_ref()))
+    })
+}
+
+/// An `Object[]`.
+pub(crate) fn object_array(thread: &mut Thread, elements: &[Option<Handle>]) -> JavaResult<Handle> {
+    let class = merapi_runtime::known::OBJECT.get();
+    merapi_runtime::objects::array_mapped(thread, class, elements, |_, &element| Ok(element))
 }

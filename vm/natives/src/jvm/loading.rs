@@ -1,0 +1,108 @@
+//! Finding and defining classes.
+
+use std::ffi::CStr;
+
+use merapi_classfile::{Kind, mutf8};
+use merapi_runtime::linking::{self, access};
+use merapi_runtime::loading::define::{self, Bytes, Definition, Hidden};
+use merapi_runtime::loading::{self, arrays};
+use merapi_runtime::{ClassRef, Handle, JavaResult, Loader, Thread, exceptions, invoke, known};
+
+use super::{classes, internal_name};
+
+/// The options of `Lookup.defineHiddenClass`.
+const NESTMATE: i32 = 1;
+const HIDDEN: i32 = 1 << 1;
+const STRONG: i32 = 1 << 2;
+
+/// # Safety
+/// `start` is the address of `length` bytes that outlive the call in which they are used.
+unsafe fn class_file<'a>(start: *const u8, length: i32) -> Bytes<'a> {
+    // SAFETY: the caller's contract.
+    Bytes::Borrowed(if length > 0 { unsafe { std::slice::from_raw_parts(start, length as usize) } } else { &[] })
+}
+
+/// Lets a security manager refuse `caller` the class that it asked `loader` for.
+fn check_package_access(thread: &mut Thread, loader: Handle, class: ClassRef, caller: ClassRef) -> JavaResult<()> {
+    let has_manager = known::SYSTEM.get().mirror(thread).reference(thread, &known::SYSTEM_SECURITY).is_some();
+    let Some(domain) = classes::protection_domain(thread, caller).filter(|_| has_manager) else { return Ok(()) };
+    let descriptor = "(Ljava/lang/Class;Ljava/security/ProtectionDomain;)V";
+    let arguments = [loader.into(), class.element().mirror(thread).into(), domain.into()];
+    invoke::call_named(thread, known::CLASS_LOADER.get(), "checkPackageAccess", descriptor, &arguments).map(drop)
+}
+
+exports! {
+    fn JVM_FindPrimitiveClass(thread, name: &CStr) -> JavaResult<ClassRef> {
+        let kind = Kind::ALL.into_iter().find(|kind| !kind.is_reference() && kind.name().as_bytes() == name.to_bytes());
+        let missing = || exceptions::throw(thread, "java/lang/ClassNotFoundException", name.to_string_lossy());
+        kind.map(arrays::primitive).ok_or_else(missing)
+    }
+
+    fn JVM_FindClassFromBootLoader(thread, name: &CStr) -> JavaResult<Option<ClassRef>> {
+        loading::try_load(thread, Loader::boot(), name.to_bytes())
+    }
+
+    fn JVM_FindClassFromCaller(
+        thread,
+        name: &CStr,
+        initializes: bool,
+        loader: Option<Handle>,
+        caller: Option<ClassRef>,
+    ) -> JavaResult<ClassRef> {
+        let name = name.to_bytes();
+        let Some(class) = loading::try_load(thread, Loader::of(loader), name)? else {
+            return Err(exceptions::throw(thread, "java/lang/ClassNotFoundException", mutf8::to_string(name)));
+        };
+        if let (Some(loader), Some(caller)) = (loader, caller) {
+            check_package_access(thread, loader, class, caller)?;
+        }
+        if initializes {
+            linking::initialize(thread, class)?;
+        }
+        Ok(class)
+    }
+
+    fn JVM_FindLoadedClass(thread, loader: Option<Handle>, name: Option<Handle>) -> Option<ClassRef> {
+        let (loader, name) = (Loader::of(loader), internal_name(thread, name?));
+        if name.starts_with(b"[") { loading::peek(loader, &name) } else { loader.find_loaded(&name) }
+    }
+
+    fn JVM_DefineClassWithSource(
+        thread,
+        name: Option<&CStr>,
+        loader: Option<Handle>,
+        start: *const u8,
+        length: i32,
+        protection_domain: Option<Handle>,
+        source: Option<&CStr>,
+    ) -> JavaResult<ClassRef> {
+        // SAFETY: the library passes its own copy of the class file.
+        let bytes = unsafe { class_file(start, length) };
+        let source = source.map(|source| mutf8::to_string(source.to_bytes()));
+        let plain = Definition::new(Loader::of(loader), name.map(CStr::to_bytes), bytes);
+        define::define(thread, &Definition { protection_domain, source: source.as_deref(), ..plain })
+    }
+
+    fn JVM_LookupDefineClass(
+        thread,
+        lookup: ClassRef,
+        name: Option<&CStr>,
+        start: *const u8,
+        length: i32,
+        protection_domain: Option<Handle>,
+        initializes: bool,
+        options: i32,
+        class_data: Option<Handle>,
+    ) -> JavaResult<ClassRef> {
+        // SAFETY: the library passes its own copy of the class file.
+        let bytes = unsafe { class_file(start, length) };
+        let nest_host = (options & NESTMATE != 0).then(|| access::nest_host(thread, lookup)).transpose()?;
+        let hidden = (options & HIDDEN != 0).then_some(Hidden { nest_host, is_strong: options & STRONG != 0 });
+        let host_name = nest_host.map(|host| host.external_name());
+        let source = Some(host_name.as_deref().unwrap_or("__JVM_LookupDefineClass__"));
+        let plain = Definition::new(lookup.loader(), name.map(CStr::to_bytes), bytes);
+        let class = define::define(thread, &Definition { protection_domain, source, hidden, class_data, ..plain })?;
+        if initializes { linking::initialize(thread, class) } else { linking::link(thread, class) }?;
+        Ok(class)
+    }
+}

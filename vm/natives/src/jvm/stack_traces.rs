@@ -1,0 +1,119 @@
+//! Stack traces of exceptions and threads, as `StackTraceElement`s.
+
+use merapi_classfile::{analysis, mutf8};
+use merapi_flags::flag;
+use merapi_runtime::frames::Activation;
+use merapi_runtime::loading::arrays;
+use merapi_runtime::threading::lifecycle;
+use merapi_runtime::{
+    Handle, JavaResult, JavaThread, Reference, Thread, backtrace, exceptions, known, objects, safepoint, strings,
+};
+
+use super::{classes, optional_interned};
+use crate::entry::Unused;
+
+known! {
+    ELEMENT = "java/lang/StackTraceElement" {
+        CLASS: Reference = "declaringClassObject",
+        LOADER_NAME: Reference = "classLoaderName",
+        MODULE_NAME: Reference = "moduleName",
+        MODULE_VERSION: Reference = "moduleVersion",
+        CLASS_NAME: Reference = "declaringClass",
+        METHOD_NAME: Reference = "methodName",
+        FILE_NAME: Reference = "fileName",
+        LINE: i32 = "lineNumber",
+    }
+}
+
+const UNKNOWN_LINE: i32 = -1;
+const NATIVE_LINE: i32 = -2;
+
+/// Fills in a `StackTraceElement`.
+pub(super) fn describe(thread: &mut Thread, element: Handle, activation: Activation) -> JavaResult<()> {
+    let class = activation.method.class();
+    let (module, loader) = (class.module(), class.loader().object(thread));
+    element.set_reference(&CLASS, class.mirror(thread));
+    element.set_reference(&CLASS_NAME, classes::name_of(thread, class)?);
+    element.set_reference(&LOADER_NAME, loader.and_then(|loader| loader.reference(thread, &known::LOADER_NAME)));
+    element.set_reference(&MODULE_NAME, optional_interned(thread, module.name().map(mutf8::from_str).as_deref())?);
+    element
+        .set_reference(&MODULE_VERSION, optional_interned(thread, module.version().map(mutf8::from_str).as_deref())?);
+    element.set_reference(&METHOD_NAME, strings::interned(thread, activation.method.name())?);
+    element.set_reference(&FILE_NAME, optional_interned(thread, class.attributes().source_file(class.pool()))?);
+    let line = activation.body.map_or(NATIVE_LINE, |body| body.line_at(activation.bci).map_or(UNKNOWN_LINE, i32::from));
+    element.write(&LINE, line);
+    Ok(())
+}
+
+/// A `StackTraceElement[]`.
+pub(super) fn elements(thread: &mut Thread, activations: &[Activation]) -> JavaResult<Handle> {
+    let class = ELEMENT.load(thread)?;
+    objects::array_mapped(thread, class, activations, |thread, &activation| {
+        let element = objects::new_instance(thread, class)?;
+        describe(thread, element, activation).map(|()| Some(element))
+    })
+}
+
+/// Runs `look` while all other threads are stopped. It may make handles, but cannot allocate.
+pub(crate) fn while_stopped<R>(thread: &mut Thread, look: impl FnOnce(&Thread, &safepoint::Stopped) -> R) -> R {
+    let current = thread.shared();
+    // SAFETY: this is the current thread, and it is the only one running.
+    safepoint::stop_the_world(thread, |stopped| look(&unsafe { Thread::from_shared(current) }, stopped))
+}
+
+/// The innermost activations of a stopped thread. Their classes stay loaded until `thread`'s handle scope ends.
+pub(super) fn activations_of(thread: &Thread, stopped: &JavaThread, limit: usize) -> Vec<Activation> {
+    let mut activations = Vec::<Activation>::new();
+    stopped.find_activation(|activation| {
+        if activations.len() == limit {
+            return Some(());
+        }
+        let class = activation.method.class();
+        if class.head.unloadable && activations.last().is_none_or(|last| last.method.class() != class) {
+            class.mirror(thread);
+        }
+        activations.push(activation);
+        None
+    });
+    activations
+}
+
+exports! {
+    fn JVM_FillInStackTrace(thread, throwable: Handle) -> JavaResult<()> {
+        backtrace::fill(thread, throwable)
+    }
+
+    fn JVM_InitStackTraceElementArray(thread, elements: Handle, throwable: Handle) -> JavaResult<()> {
+        let entries = backtrace::entries(thread, throwable);
+        if entries.len() != elements.length() {
+            return Err(exceptions::throw_plain(thread, "java/lang/IndexOutOfBoundsException"));
+        }
+        entries.iter().enumerate().try_for_each(|(index, entry)| {
+            thread.scope(|thread| {
+                let element = elements.element(thread, index).ok_or_else(|| exceptions::null_pointer(thread))?;
+                describe(thread, element, entry.activation)
+            })
+        })
+    }
+
+    fn JVM_GetExtendedNPEMessage(thread, exception: Handle) -> JavaResult<Option<Handle>> {
+        let is_wanted = merapi_runtime::options().flags.get(flag::ShowCodeDetailsInExceptionMessages);
+        let top = backtrace::entries(thread, exception).into_iter().next().filter(|top| is_wanted && !top.is_below_hidden);
+        let message = top.and_then(|top| {
+            let Activation { method, body, bci } = top.activation;
+            analysis::null_pointer_message(body?.pool(), body?.code(), method.descriptor(), method.is_static(), bci)
+        });
+        message.map(|message| strings::from_str(thread, &message)).transpose()
+    }
+
+    /// The trace of each thread, or null for one that is not alive.
+    fn JVM_DumpThreads(thread, _thread_class: Unused, threads: Handle) -> JavaResult<Handle> {
+        let traces: Vec<_> = while_stopped(thread, |thread, _| {
+            let alive = (0..threads.length()).map(|index| threads.element(thread, index).and_then(lifecycle::of));
+            alive.map(|other| Some(activations_of(thread, other?, usize::MAX))).collect()
+        });
+        let element = ELEMENT.load(thread)?;
+        let trace = arrays::array_of(thread, element)?;
+        objects::array_mapped(thread, trace, traces, |thread, it| it.map(|it| elements(thread, &it)).transpose())
+    }
+}
