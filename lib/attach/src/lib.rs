@@ -10,7 +10,7 @@ mod server;
 
 pub use client::Connection;
 pub use process::Process;
-pub use server::{Listener, Request, is_requested};
+pub use server::{Call, Listener, Request, is_requested};
 
 const VERSION: &str = "1";
 const ARGUMENT_COUNT: usize = 3;
@@ -43,14 +43,20 @@ mod tests {
         let listener = Listener::bind(folder.path()).unwrap();
         let connection = Connection { socket: listener.path().to_owned() };
         thread::scope(|scope| {
-            scope.spawn(|| (0..3).for_each(|_| listener.serve_one(echo).unwrap()));
+            scope.spawn(|| {
+                for call in (0..2).map(|_| listener.accept().unwrap()) {
+                    let reply = echo(&call.request);
+                    call.reply(reply);
+                }
+            });
             assert_eq!(connection.execute("echo", &["a", "é"]).unwrap(), Ok("a|é|".into()));
-            assert_eq!(connection.execute("other", &[]).unwrap(), Err("unknown".to_owned()));
 
             let (mut newer_client, mut reply) = (UnixStream::connect(listener.path()).unwrap(), String::new());
             newer_client.write_all(b"2\0").unwrap();
             newer_client.read_to_string(&mut reply).unwrap();
             assert_eq!(reply, "101\n");
+
+            assert_eq!(connection.execute("other", &[]).unwrap(), Err("unknown".to_owned()));
         });
     }
 

@@ -52,30 +52,45 @@ impl Listener {
         &self.path
     }
 
-    /// Waits for a client and answers it. Fails only if the socket does; a client's faults are its own.
-    pub fn serve_one(&self, answer: impl FnOnce(&Request) -> Reply) -> io::Result<()> {
-        let (stream, _) = self.socket.accept()?;
-        if peer_user(&stream).is_some_and(is_trusted) {
-            let _ = converse(&stream, answer);
+    /// Waits for a well-formed request from a trusted user. Fails only if the socket does.
+    pub fn accept(&self) -> io::Result<Call> {
+        loop {
+            let (stream, _) = self.socket.accept()?;
+            if peer_user(&stream).is_some_and(is_trusted)
+                && let Ok(request) = read_request(&stream)
+            {
+                return Ok(Call { request, stream });
+            }
         }
-        Ok(())
     }
 }
 
-fn converse(mut stream: &UnixStream, answer: impl FnOnce(&Request) -> Reply) -> io::Result<()> {
+pub struct Call {
+    pub request: Request,
+    stream: UnixStream,
+}
+
+impl Call {
+    pub fn reply(mut self, reply: Reply) {
+        // The client may have left.
+        let _ = self.stream.write_all(&match reply {
+            Ok(text) => [b"0\n", &text[..]].concat(),
+            Err(cause) => format!("-1\n{cause}\n").into_bytes(),
+        });
+    }
+}
+
+fn read_request(mut stream: &UnixStream) -> io::Result<Request> {
     stream.set_read_timeout(Some(TIMEOUT))?;
     let mut fields = BufReader::new(stream.take(MAX_REQUEST_SIZE)).split(0);
     let mut field = || -> io::Result<String> {
         Ok(String::from_utf8_lossy(&fields.next().ok_or(io::ErrorKind::UnexpectedEof)??).into_owned())
     };
     if field()? != VERSION {
-        return stream.write_all(BAD_VERSION);
+        stream.write_all(BAD_VERSION)?;
+        return Err(io::ErrorKind::Unsupported.into());
     }
-    let request = Request { command: field()?, arguments: [field()?, field()?, field()?] };
-    stream.write_all(&match answer(&request) {
-        Ok(text) => [b"0\n", &text[..]].concat(),
-        Err(cause) => format!("-1\n{cause}\n").into_bytes(),
-    })
+    Ok(Request { command: field()?, arguments: [field()?, field()?, field()?] })
 }
 
 fn is_trusted(user: u32) -> bool {

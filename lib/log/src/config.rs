@@ -107,7 +107,7 @@ impl LogConfig {
 }
 
 impl OutputConfig {
-    fn new(target: Target, option: &str, settings: Option<&str>) -> OutputConfig {
+    pub fn new(target: Target, option: &str, settings: Option<&str>) -> OutputConfig {
         OutputConfig {
             target,
             selections: Vec::new(),
@@ -117,6 +117,11 @@ impl OutputConfig {
             option: option.to_owned(),
             settings: settings.map(str::to_owned),
         }
+    }
+
+    pub fn select(&mut self, tags: &[Tag], level: Level) {
+        self.selections.retain(|selection| selection.wildcard || selection.tags != tags);
+        self.selections.push(Selection { tags: tags.to_vec(), wildcard: false, level });
     }
 
     pub fn takes(&self, tags: &[Tag], level: Level) -> bool {

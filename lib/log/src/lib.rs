@@ -17,6 +17,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{LazyLock, PoisonError, RwLock};
 
 pub use config::{ConfigError, LogConfig, help};
+use config::{OutputConfig, Target};
 pub use decorator::{local_time, uptime};
 use output::Output;
 pub use size::parse_size;
@@ -37,6 +38,18 @@ pub fn start(config: &LogConfig) -> Result<(), ConfigError> {
     *OUTPUTS.write().unwrap_or_else(PoisonError::into_inner) = open(config)?;
     LOWEST_LEVEL.store(config.lowest_level() as u8, Relaxed);
     Ok(())
+}
+
+/// Sets, in a running VM, from which level on standard output takes messages with exactly these tags.
+pub fn select_for_stdout(tags: &[Tag], level: Level) {
+    let mut outputs = OUTPUTS.write().unwrap_or_else(PoisonError::into_inner);
+    if !outputs.iter().any(|output| output.config.target == Target::Stdout) {
+        outputs.extend(Output::open(&OutputConfig::new(Target::Stdout, "", None)));
+    }
+    for output in outputs.iter_mut().filter(|output| output.config.target == Target::Stdout) {
+        output.config.select(tags, level);
+    }
+    LOWEST_LEVEL.fetch_min(level as u8, Relaxed);
 }
 
 /// Whether any output takes messages with exactly these tags at this level.

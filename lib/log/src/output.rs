@@ -10,7 +10,7 @@ use crate::decorator::{self, Columns};
 use crate::{ConfigError, Level, Tag};
 
 pub(crate) struct Output {
-    config: OutputConfig,
+    pub config: OutputConfig,
     state: Mutex<(Columns, Sink)>,
 }
 

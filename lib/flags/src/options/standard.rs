@@ -169,7 +169,6 @@ impl Parser<'_> {
                     return self.invalid(format!("Bad {} heap free percentage size: {option}", &prefix[2..5]));
                 };
                 self.set(ratio, (fraction * 100.0) as u64)?;
-                self.ignore();
                 return Ok(true);
             }
         }

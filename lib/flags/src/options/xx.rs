@@ -25,7 +25,8 @@ impl Parser<'_> {
         };
         let Some(id) = FlagId::named(name) else { return self.reject_unknown(name, unsigned) };
         let (spec, flags) = (id.spec(), &self.options.flags);
-        if !flags.is_unlocked(id) {
+        let is_key = [flag::UnlockDiagnosticVMOptions.into(), flag::UnlockExperimentalVMOptions.into()].contains(&id);
+        if !is_key && !flags.is_unlocked(id) {
             return self.reject_locked(id);
         }
         let value = match (spec.ty, sign, text) {

@@ -29,7 +29,6 @@ declare! {
     AlwaysCompileLoopMethods: bool = false, "product";
     AlwaysLockClassLoader: bool = false, "product";
     AlwaysRestoreFPU: bool = false, "product";
-    AlwaysTenure: bool = false, "product";
     ArchiveClassesAtExit: ccstr = "", "product";
     ArrayCopyLoadStoreMaxElem: intx = 8, "C2 product", [0, i64::MAX];
     AsyncLogBufferSize: size_t = 2 << 20, "product", [102_400, 50 << 20];
@@ -124,11 +123,8 @@ declare! {
     G1UseAdaptiveConcRefinement: bool = true, "product";
     G1UseAdaptiveIHOP: bool = true, "product";
     GCDrainStackTargetSize: uintx = 64, "product", [0, 4_294_967_295];
-    GCHeapFreeLimit: uintx = 2, "product", [0, 100];
     GCLockerEdenExpansionPercent: uintx = 5, "product", [0, 100];
     GCPauseIntervalMillis: uintx = 0, "product";
-    GCTimeLimit: uintx = 98, "product", [0, 100];
-    GCTimeRatio: uintx = 99, "product", [0, 4_294_967_295];
     HeapBaseMinAddress: size_t = 2 << 30, "pd product";
     HeapDumpAfterFullGC: bool = false, "manageable";
     HeapDumpBeforeFullGC: bool = false, "manageable";
@@ -171,7 +167,6 @@ declare! {
     LoopUnrollLimit: intx = 60, "C2 pd product", [0, 536_870_911];
     LoopUnrollMin: intx = 4, "C2 product", [0, 2_147_483_647];
     LoopUnswitching: bool = true, "C2 product";
-    ManagementServer: bool = false, "product";
     MarkStackSize: size_t = 4 << 20, "product", [1, 2_147_483_646];
     MarkStackSizeMax: size_t = 512 << 20, "product", [1, 2_147_483_646];
     MarkSweepAlwaysCompactCount: uint = 4, "product", [1, 4_294_967_295];
@@ -180,7 +175,6 @@ declare! {
     MaxBCEAEstimateSize: intx = 150, "product", [0, 2_147_483_647];
     MaxGCMinorPauseMillis: uintx = u64::MAX, "product";
     MaxGCPauseMillis: uintx = u64::MAX - 1, "product", [1, u64::MAX - 1];
-    MaxHeapFreeRatio: uintx = 70, "manageable", [0, 100];
     MaxJNILocalCapacity: intx = 65536, "product";
     MaxJumpTableSize: intx = 65000, "C2 product", [0, i64::MAX];
     MaxJumpTableSparseness: intx = 5, "C2 product", [0, 2_305_843_009_213_693_951];
@@ -194,7 +188,6 @@ declare! {
     MetaspaceReclaimPolicy: ccstr = "balanced", "product";
     MethodFlushing: bool = true, "product";
     MinHeapDeltaBytes: size_t = 170_392, "product";
-    MinHeapFreeRatio: uintx = 40, "manageable", [0, 100];
     MinInliningThreshold: intx = 250, "product", [0, 2_147_483_647];
     MinJumpTableSize: intx = 10, "C2 pd product", [0, i64::MAX];
     MinMetaspaceExpansion: size_t = 340_784, "product";
@@ -209,7 +202,6 @@ declare! {
     NUMAStats: bool = false, "product";
     NativeMemoryTracking: ccstr = "off", "product";
     NeverActAsServerClassMachine: bool = false, "pd product";
-    NeverTenure: bool = false, "product";
     NewSizeThreadIncrease: size_t = 5320, "pd product";
     NmethodSweepActivity: intx = 10, "product", [0, 2000];
     NodeLimitFudgeFactor: intx = 2000, "C2 product";
@@ -246,11 +238,8 @@ declare! {
     PerMethodTrapLimit: intx = 100, "product", [0, 2_147_483_647];
     PerfAllowAtExitRegistration: bool = false, "product";
     PerfBypassFileSystemCheck: bool = false, "product";
-    PerfDataMemorySize: intx = 32768, "product", [128, 2 << 20];
-    PerfDataSamplingInterval: intx = 50, "product", [10, 2_147_483_647];
     PerfDataSaveFile: ccstr = "", "product";
     PerfDataSaveToFile: bool = false, "product";
-    PerfMaxStringConstLength: intx = 1024, "product", [32, 32768];
     PreTouchParallelChunkSize: size_t = 4 << 20, "pd product", [4096, 9_223_372_036_854_775_807];
     PreferContainerQuotaForCPUCount: bool = true, "product";
     PreferInterpreterNativeStubs: bool = false, "pd product";
@@ -261,9 +250,7 @@ declare! {
     PreserveFramePointer: bool = false, "pd product";
     PrintClassHistogram: bool = false, "manageable";
     PrintCodeCacheOnCompilation: bool = false, "product";
-    PrintConcurrentLocks: bool = false, "manageable";
     PrintExtendedThreadInfo: bool = false, "product";
-    PrintHeapAtSIGBREAK: bool = true, "product";
     PrintSharedArchiveAndExit: bool = false, "product";
     PrintSharedDictionary: bool = false, "product";
     PrintStringTableStatistics: bool = false, "product";
@@ -395,7 +382,6 @@ declare! {
     UseFastJNIAccessors: bool = true, "product";
     UseFastStosb: bool = false, "ARCH product";
     UseG1GC: bool = false, "product";
-    UseGCOverheadLimit: bool = true, "product";
     UseHeavyMonitors: bool = false, "product";
     UseHugeTLBFS: bool = false, "product";
     UseInlineCaches: bool = true, "product";
@@ -432,7 +418,6 @@ declare! {
     UseSubwordForMaxVector: bool = true, "C2 product";
     UseSuperWord: bool = true, "C2 product";
     UseThreadPriorities: bool = true, "pd product";
-    UseTransparentHugePages: bool = false, "product";
     UseTypeProfile: bool = true, "product";
     UseTypeSpeculation: bool = true, "C2 product";
     UseUnalignedLoadStores: bool = false, "ARCH product";

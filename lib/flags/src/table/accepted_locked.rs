@@ -305,7 +305,6 @@ declare! {
     VerifyAdapterCalls: bool = false, "diagnostic";
     VerifyArchivedFields: int = 0, "diagnostic", [0, 2];
     VerifyBeforeExit: bool = false, "diagnostic";
-    VerifyBeforeGC: bool = false, "diagnostic";
     VerifyBeforeIteration: bool = false, "diagnostic";
     VerifyDuringGC: bool = false, "diagnostic";
     VerifyDuringStartup: bool = false, "diagnostic";

@@ -56,6 +56,20 @@ declare! {
         => "Shell commands, separated by semicolons, to run at the first OutOfMemoryError.";
     PrintGC: bool = false, "product" => "Same as -Xlog:gc.";
     PrintGCDetails: bool = false, "product" => "Same as -Xlog:gc*.";
+    GCTimeRatio: uintx = 99, "product", [0, 4_294_967_295]
+        => "If set, eden grows until the program runs this many times longer than young collections.";
+    MinHeapFreeRatio: uintx = 40, "manageable", [0, 100]
+        => "If set, the least percentage of the old generation that a full collection leaves free.";
+    MaxHeapFreeRatio: uintx = 70, "manageable", [0, 100]
+        => "If set, the largest percentage of the old generation that a full collection leaves free.";
+    AlwaysTenure: bool = false, "product" => "Promote every survivor at once.";
+    NeverTenure: bool = false, "product" => "Promote only what does not fit in a survivor space.";
+    UseGCOverheadLimit: bool = true, "product" => "Throw OutOfMemoryError when collecting no longer helps.";
+    GCTimeLimit: uintx = 98, "product", [0, 100]
+        => "Percentage of time in collection above which it may no longer help.";
+    GCHeapFreeLimit: uintx = 2, "product", [0, 100]
+        => "Percentage of free heap below which collecting may no longer help.";
+    UseTransparentHugePages: bool = true, "product" => "Ask for huge pages for the heap.";
 
     // Compilers
     UseCompiler: bool = true, "product" => "Compile hot methods (off with -Xint).";
@@ -136,6 +150,14 @@ declare! {
     PerfDisableSharedMem: bool = false, "product" => "Keep those counters out of the temporary directory.";
     DisableAttachMechanism: bool = false, "product" => "Let no tool attach.";
     StartAttachListener: bool = false, "product" => "Listen for tools from the start.";
+    PerfDataMemorySize: intx = 32768, "product", [128, 2 << 20] => "Size of the counters' file.";
+    PerfDataSamplingInterval: intx = 50, "product", [10, 2_147_483_647]
+        => "Milliseconds between two updates of the counters.";
+    PerfMaxStringConstLength: intx = 1024, "product", [32, 32768]
+        => "Longest text among the counters, such as the command line.";
+    PrintConcurrentLocks: bool = false, "manageable" => "List each thread's synchronizers in the dump on SIGQUIT.";
+    PrintHeapAtSIGBREAK: bool = true, "product" => "Describe the heap after that dump.";
+    ManagementServer: bool = false, "product" => "Start the JMX agent, as any com.sun.management property does.";
 
     // Options
     IgnoreUnrecognizedVMOptions: bool = false, "product" => "Skip unknown options.";
@@ -158,9 +180,10 @@ declare! {
         => "Chances to deoptimise between two deoptimisations of DeoptimizeALot.";
     VerifyAfterGC: bool = false, "product" => "Check the heap after collections.";
     VerifyAfterGCInterval: uintx = 1, "product", [1, 4_294_967_295]
-        => "Collections between two checks of VerifyAfterGC.";
+        => "Collections between two checks; by default checks take a quarter of the time.";
     PrintOptimizerIR: bool = false, "product" => "Print the optimiser's form of each method that it compiles.";
     PrintAssembly: bool = false, "product" => "Print the machine code of each compiled method.";
     WritePerfMap: bool = false, "product" => "Name compiled code in /tmp/perf-PID.map as it is made, for perf.";
     DumpPerfMapAtExit: bool = false, "product" => "Write that file at exit.";
+    VerifyBeforeGC: bool = false, "diagnostic" => "Check the heap before collections.";
 }
