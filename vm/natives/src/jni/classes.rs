@@ -11,8 +11,8 @@ use merapi_runtime::{
 };
 
 use super::despite_exception;
-use super::reflected;
 use crate::entry::Unused;
+use crate::jvm::reflection;
 use crate::library::binding;
 
 const NO_SUCH_METHOD: &str = "java/lang/NoSuchMethodError";
@@ -172,21 +172,21 @@ entries! {
     }
 
     pub fn from_reflected_method(thread, reflected: Handle) -> JavaResult<MethodRef> {
-        let method = reflected::method_of(thread, reflected);
+        let method = reflection::method_of(thread, reflected);
         initialize(thread, method.class()).map(|()| method)
     }
 
     pub fn from_reflected_field(thread, reflected: Handle) -> JavaResult<FieldRef> {
-        let field = reflected::field_of(thread, reflected);
+        let field = reflection::field_of(thread, reflected);
         initialize(thread, field.class()).map(|()| field)
     }
 
     pub fn to_reflected_method(thread, _class: Unused, method: MethodRef) -> JavaResult<Handle> {
-        despite_exception(thread, |thread| reflected::method_object(thread, method))
+        despite_exception(thread, |thread| reflection::method_object(thread, method))
     }
 
     pub fn to_reflected_field(thread, _class: Unused, field: FieldRef) -> JavaResult<Handle> {
-        despite_exception(thread, |thread| reflected::field_object(thread, field))
+        despite_exception(thread, |thread| reflection::field_object(thread, field))
     }
 
     pub fn register_natives(thread, class: ClassRef, natives: *const JNINativeMethod, count: i32) -> i32 {

@@ -9,7 +9,6 @@ mod fields;
 pub(crate) mod java_vm;
 mod printing;
 pub(crate) mod references;
-pub(crate) mod reflected;
 mod strings;
 mod table;
 #[cfg(target_arch = "x86_64")]

@@ -5,7 +5,7 @@ use merapi_runtime::loading::define::{self, Bytes, Definition};
 use merapi_runtime::{ClassRef, Handle, JavaResult, Loader, Thread, exceptions, linking, strings};
 
 use crate::entry::Unused;
-use crate::jni::reflected;
+use crate::jvm::reflection;
 
 fn array_only(thread: &mut Thread, class: ClassRef) -> JavaResult<ClassRef> {
     if class.is_array() { Ok(class) } else { Err(exceptions::throw_plain(thread, "java/lang/InvalidClassException")) }
@@ -30,7 +30,7 @@ entries! {
     }
 
     pub fn field_offset(thread, _this: Unused, field: Handle) -> i64 {
-        reflected::field_of(thread, field).offset().into()
+        reflection::field_of(thread, field).offset().into()
     }
 
     pub fn named_field_offset(thread, _this: Unused, class: ClassRef, name: Handle) -> JavaResult<i64> {
@@ -40,7 +40,7 @@ entries! {
     }
 
     pub fn static_base(thread, _this: Unused, field: Handle) -> ClassRef {
-        reflected::field_of(thread, field).class()
+        reflection::field_of(thread, field).class()
     }
 
     pub fn needs_initializing(_, _this: Unused, class: ClassRef) -> bool {
