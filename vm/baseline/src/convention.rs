@@ -127,3 +127,23 @@ pub fn store_arguments(asm: &mut Masm, kinds: impl Iterator<Item = Kind> + Clone
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_assignment_of_four_registers_is_done_as_if_at_once() {
+        for choice in 0..5u32.pow(4) {
+            let source = |destination: u8| (choice / 5u32.pow(destination.into()) % 5) as u8;
+            let mut moves: Vec<_> =
+                (0..4).map(|destination| (Reg(source(destination)).into(), Reg(destination))).collect();
+            let mut values: Vec<u8> = (0..6).collect();
+            shuffle(&mut moves, Reg(5), Operand::reads, |destination, source| {
+                let Operand::Reg(source) = source else { panic!("only registers were given") };
+                values[usize::from(destination.0)] = values[usize::from(source.0)];
+            });
+            assert_eq!(values[..4], [0, 1, 2, 3].map(source));
+        }
+    }
+}

@@ -16,26 +16,26 @@ use crate::templates::{heap, select_by_link};
 
 /// Leaves the target in `METHOD`.
 fn select(asm: &mut Masm, intrinsic: Option<Intrinsic>, first: Operand, last: Operand, null: Label) {
-    let kind = match intrinsic {
-        Some(Intrinsic::InvokeBasic | Intrinsic::LinkToStatic) => InvokeKind::Static,
-        Some(Intrinsic::LinkToSpecial) => InvokeKind::Special,
-        Some(Intrinsic::LinkToVirtual | Intrinsic::LinkToInterface) => InvokeKind::Virtual,
-        other => unreachable!("{other:?} is not signature polymorphic"),
-    };
+    let member = METHOD;
     if intrinsic == Some(Intrinsic::InvokeBasic) {
-        asm.copy(LINK, first);
-        heap::load_reference(asm, LINK, LINK.at(known::METHOD_HANDLE_FORM.offset() as i32));
-        heap::load_reference(asm, LINK, LINK.at(known::LAMBDA_FORM_ENTRY.offset() as i32));
+        asm.copy(member, first);
+        heap::load_reference(asm, member, member.at(known::METHOD_HANDLE_FORM.offset() as i32));
+        heap::load_reference(asm, member, member.at(known::LAMBDA_FORM_ENTRY.offset() as i32));
     } else {
-        asm.copy(LINK, last);
+        asm.copy(member, last);
     }
-    asm.copy(LINK, LINK.at(known::hidden::MEMBER_NAME_LINK.get() as i32));
-    if kind.has_receiver() {
+    if !matches!(intrinsic, Some(Intrinsic::InvokeBasic | Intrinsic::LinkToStatic)) {
         asm.copy(SCRATCH, first);
         asm.branch(Size::Word, SCRATCH, Test::Equal, 0, null);
-        heap::load_class(asm, SCRATCH, SCRATCH);
     }
-    select_by_link(asm, &stubs().helpers, kind);
+    if matches!(intrinsic, Some(Intrinsic::LinkToVirtual | Intrinsic::LinkToInterface)) {
+        asm.copy(LINK, member.at(known::hidden::MEMBER_NAME_LINK.get() as i32));
+        heap::load_class(asm, SCRATCH, SCRATCH);
+        select_by_link(asm, &stubs().helpers, InvokeKind::Virtual);
+    } else {
+        // The library makes a special member by copying a dispatched one, so its link may name a selector.
+        asm.load(Size::U32, METHOD, member.at(known::hidden::MEMBER_NAME_MEMBER.get() as i32));
+    }
 }
 
 pub fn link(method: MethodRef) {

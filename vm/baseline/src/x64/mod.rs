@@ -3,6 +3,8 @@
 mod buffer;
 mod instructions;
 pub mod stubs;
+#[cfg(test)]
+mod tests;
 
 pub use buffer::Masm;
 
