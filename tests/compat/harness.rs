@@ -48,7 +48,7 @@ fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     files.filter(|path| path.extension().is_some_and(|own| own == extension)).collect()
 }
 
-fn command(executable: &Path) -> Command {
+pub fn command(executable: &Path) -> Command {
     let mut command = Command::new(executable);
     for variable in ["CLASSPATH", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"] {
         command.env_remove(variable);
