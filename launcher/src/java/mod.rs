@@ -22,8 +22,8 @@ use self::tools::Tool;
 use crate::Result;
 use crate::home::{self, Home};
 
-/// Room on the main thread, beyond `-Xss`, for the launcher's frames and the VM's guard and shadow zones.
-const STACK_RESERVE: usize = 256 << 10;
+/// Room on the main thread, beyond `-Xss`, for the VM's shadow zone and the launcher's own frames.
+const STACK_RESERVE: usize = (128 + 16) << 10;
 
 /// Returns only if the VM could not be started.
 pub fn main() -> c_int {

@@ -1,0 +1,185 @@
+//! The diagnostic commands, which `jcmd`, `jinfo` and the `DiagnosticCommand` bean run.
+
+use std::collections::HashMap;
+use std::ffi::CStr;
+use std::fmt::Write;
+
+use merapi_flags::{Origin, SetError, log};
+use merapi_runtime::gc::{self, Cause};
+use merapi_runtime::{JavaResult, KnownClass, Thread, exceptions, invoke, known, objects, options};
+
+use crate::{counters, flags, thread_dump};
+
+static VM_SUPPORT: KnownClass = KnownClass::new("jdk/internal/vm/VMSupport");
+
+/// The output, or why there is none.
+pub type Outcome = Result<String, String>;
+
+pub struct Command {
+    pub name: &'static CStr,
+    pub description: &'static CStr,
+    /// The switches that it takes, or the names of its other arguments.
+    parameters: &'static [&'static str],
+    run: fn(&mut Thread, &[&str]) -> Outcome,
+}
+
+const fn command(
+    name: &'static CStr,
+    parameters: &'static [&'static str],
+    description: &'static CStr,
+    run: fn(&mut Thread, &[&str]) -> Outcome,
+) -> Command {
+    Command { name, description, parameters, run }
+}
+
+impl Command {
+    /// The bean is told of all parameters as one repeatable argument.
+    pub fn argument_count(&self) -> i32 {
+        i32::from(!self.parameters.is_empty())
+    }
+}
+
+pub static COMMANDS: [Command; 12] = [
+    command(
+        c"GC.class_histogram",
+        &["-all"],
+        c"Count live objects by class; with -all, dead ones too.",
+        class_histogram,
+    ),
+    command(c"GC.heap_info", &[], c"Describe the heap.", |_, _| Ok(heap_info())),
+    command(c"GC.run", &[], c"Run a full collection.", |thread, _| {
+        gc::collect(thread, Cause::DiagnosticCommand);
+        Ok(String::new())
+    }),
+    command(c"GC.run_finalization", &[], c"Run pending finalizers.", |thread, _| {
+        let ran = invoke::call_named(thread, known::SYSTEM.get(), "runFinalization", "()V", &[]);
+        caught(thread, ran).map(|_| String::new())
+    }),
+    command(
+        c"Thread.print",
+        &["-l", "-e"],
+        c"Print all threads; with -l, their synchronizers too.",
+        |thread, switches| Ok(thread_dump::text(thread, switches.contains(&"-l"))),
+    ),
+    command(c"VM.command_line", &[], c"Print the command line.", |_, _| Ok(command_line())),
+    command(c"VM.flags", &["-all"], c"Print the flags that were set; with -all, every flag.", |_, switches| {
+        Ok(if switches.is_empty() { flags().command_line() + "\n" } else { flags().table() })
+    }),
+    command(c"VM.set_flag", &["name", "value"], c"Set a manageable flag: VM.set_flag NAME VALUE", |_, arguments| {
+        match arguments {
+            [name, value] => set_flag(name, value),
+            _ => Err("VM.set_flag takes a name and a value".to_owned()),
+        }
+    }),
+    command(c"VM.system_properties", &[], c"Print the system properties.", |thread, _| {
+        serialized_properties(thread, "serializePropertiesToByteArray")
+    }),
+    command(c"VM.uptime", &[], c"Print the time since the VM started.", |_, _| {
+        Ok(format!("{:.3} s\n", log::uptime().as_secs_f64()))
+    }),
+    command(c"VM.version", &[], c"Print the versions of the VM and the JDK.", |_, _| {
+        Ok(format!("{} version {}\nJDK {}\n", options().vm_name(), options().vm_version(), options().jdk.version))
+    }),
+    command(c"help", &["command"], c"List the commands, or describe one.", help),
+];
+
+pub fn find(name: &str) -> Result<&'static Command, String> {
+    COMMANDS
+        .iter()
+        .find(|command| command.name.to_bytes() == name.as_bytes())
+        .ok_or_else(|| "Unknown diagnostic command".to_owned())
+}
+
+/// Runs each line of `lines`.
+pub fn execute(thread: &mut Thread, lines: &str) -> Outcome {
+    let run_line = |line: &str| {
+        let words: Vec<_> = line.split_whitespace().collect();
+        let Some((name, arguments)) = words.split_first() else { return Ok(String::new()) };
+        let command = find(name)?;
+        if command.parameters.first().is_some_and(|first| !first.starts_with('-')) {
+            return (command.run)(thread, arguments);
+        }
+        let switches: Vec<_> = arguments
+            .iter()
+            .filter(|word| !word.ends_with("=false"))
+            .map(|word| word.trim_end_matches("=true"))
+            .collect();
+        match switches.iter().find(|switch| !command.parameters.contains(switch)) {
+            Some(unknown) => Err(format!("Unknown argument '{unknown}' in diagnostic command.")),
+            None => (command.run)(thread, &switches),
+        }
+    };
+    lines.lines().map(run_line).collect()
+}
+
+fn help(_: &mut Thread, arguments: &[&str]) -> Outcome {
+    if let Some(name) = arguments.first() {
+        return Ok(format!("{name}\n{}\n", find(name)?.description.to_string_lossy()));
+    }
+    let names: String = COMMANDS.iter().map(|command| format!("{}\n", command.name.to_string_lossy())).collect();
+    Ok(format!(
+        "The following commands are available:\n{names}\nFor more information about a specific command use 'help <command>'.\n"
+    ))
+}
+
+pub fn set_flag(name: &str, value: &str) -> Outcome {
+    flags().manage(name, value, Origin::Attach).map(|()| String::new()).map_err(|error| match error {
+        SetError::Unknown => format!("flag {name} does not exist"),
+        SetError::NotWriteable => format!("flag '{name}' cannot be changed"),
+        SetError::Malformed => format!("'{value}' is no value for flag {name}"),
+        SetError::OutOfRange(complaint) => complaint,
+    })
+}
+
+pub fn heap_info() -> String {
+    format!("Heap\n{}\n", gc::describe_heap().trim_end())
+}
+
+fn command_line() -> String {
+    let property = |key| options().property(key).map_or("<unknown>".into(), |value| value.to_string_lossy());
+    let (from_file, given) = counters::split_input_arguments();
+    let listed = |label, words: String| if words.is_empty() { words } else { format!("{label}: {words} \n") };
+    format!(
+        "VM Arguments:\n{}{}java_command: {}\njava_class_path (initial): {}\nLauncher Type: {}\n",
+        listed("jvm_flags", from_file),
+        listed("jvm_args", given),
+        property("sun.java.command"),
+        property("java.class.path"),
+        property("sun.java.launcher"),
+    )
+}
+
+/// What a method of `VMSupport` returns: a properties file, which is ASCII.
+pub fn serialized_properties(thread: &mut Thread, method: &str) -> Outcome {
+    let bytes = VM_SUPPORT.load(thread).and_then(|class| invoke::call_named(thread, class, method, "()[B", &[]));
+    let bytes = caught(thread, bytes)?.object().expect("the method returns an array");
+    Ok(String::from_utf8_lossy(bytes.get(thread).elements::<u8>()).into_owned())
+}
+
+fn class_histogram(thread: &mut Thread, switches: &[&str]) -> Outcome {
+    if switches.is_empty() {
+        gc::collect(thread, Cause::HeapInspection);
+    }
+    let mut rows = crate::threads::stopped(thread, |thread, stopped| {
+        let mut classes = HashMap::new();
+        gc::walk(stopped, |object| {
+            thread.scope(|thread| {
+                let object = thread.handle_raw(object);
+                let (_, count, bytes) = classes.entry(object.class().address()).or_insert((object.class(), 0usize, 0));
+                (*count, *bytes) = (*count + 1, *bytes + objects::size_of(object));
+            });
+        });
+        classes.into_values().map(|(class, count, bytes)| (bytes, count, class.external_name())).collect::<Vec<_>>()
+    });
+    rows.sort_by(|a, b| b.cmp(a));
+    let mut text = format!(" num     #instances         #bytes  class name\n{}\n", "-".repeat(55));
+    for (index, (bytes, count, name)) in rows.iter().enumerate() {
+        let _ = writeln!(text, "{:4}: {count:13} {bytes:14}  {name}", index + 1);
+    }
+    let (bytes, count) = rows.iter().fold((0, 0), |sum, row| (sum.0 + row.0, sum.1 + row.1));
+    Ok(text + &format!("Total {count:13} {bytes:14}\n"))
+}
+
+fn caught<T>(thread: &Thread, result: JavaResult<T>) -> Result<T, String> {
+    result.map_err(|thrown| exceptions::describe(thread, thread.catch(thrown)))
+}

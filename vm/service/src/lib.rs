@@ -1,0 +1,93 @@
+//! What tools and beans see of a running VM: counters, the attach listener, diagnostic commands, thread dumps and the
+//! management interface. It never knows the compilers.
+
+mod attach;
+mod commands;
+mod counters;
+mod management;
+mod thread_dump;
+mod threads;
+
+use std::io::{self, Write};
+use std::sync::OnceLock;
+use std::time::{Duration, SystemTime};
+
+use merapi_flags::{Flags, Stream, flag, log};
+use merapi_perfdata::TEMPORARY_FOLDER;
+use merapi_runtime::{JavaResult, KnownClass, Thread, exceptions, invoke, options, shutdown, signals};
+
+static MANAGEMENT_AGENT: KnownClass = KnownClass::new("jdk/internal/agent/Agent");
+
+/// The number of methods compiled so far, and the time that took.
+pub type CompilerTotals = fn() -> (u64, Duration);
+
+struct Service {
+    compiler_totals: CompilerTotals,
+    /// When uptime was zero, in milliseconds since the epoch.
+    start_time: i64,
+}
+
+static SERVICE: OnceLock<Service> = OnceLock::new();
+
+/// Starts what needs no Java code. The counters are published on another thread while the VM boots.
+pub fn start(compiler_totals: CompilerTotals) {
+    let start_time = epoch_millis() - log::uptime().as_millis() as i64;
+    SERVICE.get_or_init(|| Service { compiler_totals, start_time });
+    counters::start();
+    signals::on_quit(quit);
+    shutdown::at_exit(|_| {
+        counters::stop();
+        attach::remove_socket();
+    });
+}
+
+/// Starts the rest, once the class library has booted.
+pub fn booted(thread: &mut Thread) -> JavaResult<()> {
+    counters::await_publication();
+    // Without the signal, no tool could ask for the listener later.
+    if flags().get(flag::StartAttachListener) || flags().get(flag::ReduceSignalUsage) {
+        attach::listen(thread)?;
+    }
+    if flags().get(flag::ManagementServer) {
+        let agent = MANAGEMENT_AGENT.load(thread)?;
+        invoke::call_named(thread, agent, "startAgent", "()V", &[])?;
+    }
+    Ok(())
+}
+
+/// Answers SIGQUIT, which asks either for the attach listener or for a thread dump.
+fn quit(thread: &mut Thread) {
+    if attach::is_allowed() && merapi_attach::is_requested(TEMPORARY_FOLDER.as_ref()) {
+        if let Err(thrown) = attach::listen(thread) {
+            log::warning!(
+                [Attach],
+                "Cannot start the listener: {}",
+                exceptions::describe(thread, thread.catch(thrown))
+            );
+        }
+    } else {
+        let dump = thread_dump::text(thread, flags().get(flag::PrintConcurrentLocks));
+        let heap = if flags().get(flag::PrintHeapAtSIGBREAK) { commands::heap_info() } else { String::new() };
+        thread.blocked(|| report(&(dump + &heap)));
+    }
+}
+
+fn service() -> &'static Service {
+    SERVICE.get().expect("the service has started")
+}
+
+fn flags() -> &'static Flags {
+    &options().flags
+}
+
+fn epoch_millis() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as i64)
+}
+
+fn report(text: &str) {
+    // A closed stream must not stop the program.
+    let _ = match options().report_stream() {
+        Stream::Out => io::stdout().write_all(text.as_bytes()),
+        Stream::Err => io::stderr().write_all(text.as_bytes()),
+    };
+}

@@ -1,0 +1,221 @@
+//! What each thread is doing at one instant: its frames, its locks, and whom it waits for.
+
+use std::collections::HashMap;
+use std::time::Duration;
+use std::{fs, mem};
+
+use merapi_classfile::{MethodAccess, mutf8};
+use merapi_runtime::frames::Activation;
+use merapi_runtime::safepoint::{self, Stopped};
+use merapi_runtime::threading::waiting::Status;
+use merapi_runtime::{Handle, JavaThread, Reference, Thread, gc, known, strings};
+
+merapi_runtime::known! {
+    SYNCHRONIZER = "java/util/concurrent/locks/AbstractOwnableSynchronizer" {
+        SYNCHRONIZER_OWNER: Reference = "exclusiveOwnerThread",
+    }
+}
+
+const MONITOREXIT: u8 = 0xc3;
+
+/// A frame as text, which outlives its class.
+pub struct Frame {
+    pub loader: Option<String>,
+    pub module: Option<String>,
+    pub module_version: Option<String>,
+    pub class: String,
+    pub method: String,
+    pub file: Option<String>,
+    /// As `StackTraceElement` has it: -1 if unknown, -2 in a native method.
+    pub line: i32,
+}
+
+pub struct Snapshot {
+    pub shared: &'static JavaThread,
+    pub object: Handle,
+    pub name: String,
+    /// The bits of [`Status`].
+    pub status: i32,
+    pub is_in_native: bool,
+    /// The address of the innermost frame.
+    pub last_frame: usize,
+    /// Innermost first.
+    pub frames: Vec<Frame>,
+    /// The monitors that the thread has entered, each with the index of its frame where that is known.
+    pub monitors: Vec<(Handle, Option<usize>)>,
+    pub synchronizers: Vec<Handle>,
+    /// The monitor that the thread waits for or on, or what it is parked for.
+    pub blocker: Option<Handle>,
+    /// The index of the snapshot whose thread owns `blocker`.
+    pub blocker_owner: Option<usize>,
+}
+
+impl Snapshot {
+    pub fn is_parked(&self) -> bool {
+        [Status::Parked as i32, Status::ParkedTimed as i32].contains(&self.status)
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.status == Status::Blocked as i32
+    }
+
+    /// Whether the thread has let go of this monitor, in `Object.wait`, or has yet to get it.
+    pub fn awaits(&self, monitor: Handle) -> bool {
+        !self.is_parked() && self.blocker.is_some_and(|blocker| blocker.is_same(monitor))
+    }
+}
+
+/// Stops the world for `work`, which may make handles but must not allocate or run Java code.
+pub fn stopped<R>(thread: &mut Thread, work: impl FnOnce(&mut Thread, &Stopped) -> R) -> R {
+    let shared = thread.shared();
+    // SAFETY: this is the current, running thread, and the outer token is borrowed throughout.
+    safepoint::stop_the_world(thread, |stopped| work(&mut unsafe { Thread::from_shared(shared) }, stopped))
+}
+
+/// Every thread that has a `java.lang.Thread`, with as many frames as `depth_of` its object says.
+/// Finding their synchronizers takes a walk of the whole heap.
+pub fn snapshot(thread: &mut Thread, depth_of: impl Fn(Handle) -> usize, with_synchronizers: bool) -> Vec<Snapshot> {
+    stopped(thread, |thread, stopped| {
+        let with_object =
+            stopped.threads().iter().filter_map(|&other| Some((other, thread.handle_raw(other.raw_object()?))));
+        let mut all: Vec<_> =
+            with_object.map(|(other, object)| snapshot_one(thread, other, object, depth_of(object))).collect();
+
+        let address = |object: Handle| object.raw().address();
+        let threads: HashMap<_, _> = all.iter().enumerate().map(|(index, one)| (address(one.object), index)).collect();
+        let mut monitors = HashMap::new();
+        for (index, one) in all.iter().enumerate() {
+            monitors
+                .extend(one.monitors.iter().filter(|(it, _)| !one.awaits(*it)).map(|(it, _)| (address(*it), index)));
+        }
+        let synchronizer_owner = |thread: &Thread, object: Handle| {
+            let owner = SYNCHRONIZER
+                .is_supertype_of(object.class())
+                .then(|| object.get(thread).reference(&SYNCHRONIZER_OWNER))??;
+            threads.get(&owner.raw().address()).copied()
+        };
+        for one in &mut all {
+            one.blocker_owner = one.blocker.and_then(|blocker| {
+                if one.is_parked() {
+                    synchronizer_owner(thread, blocker)
+                } else {
+                    monitors.get(&address(blocker)).copied()
+                }
+            });
+        }
+        if with_synchronizers {
+            gc::walk(stopped, |object| {
+                if let Some(owner) = thread.scope(|thread| synchronizer_owner(thread, thread.handle_raw(object))) {
+                    all[owner].synchronizers.push(thread.handle_raw(object));
+                }
+            });
+        }
+        all
+    })
+}
+
+fn snapshot_one(thread: &Thread, other: &'static JavaThread, object: Handle, depth: usize) -> Snapshot {
+    let mut activations = Vec::new();
+    if depth > 0 {
+        other.for_each_activation(|activation| activations.push(activation));
+    }
+    let mut snapshot = Snapshot {
+        shared: other,
+        object,
+        name: object.get(thread).reference(&known::THREAD_NAME).map(strings::to_string).unwrap_or_default(),
+        status: object.read(&known::THREAD_STATUS),
+        is_in_native: other.state() == merapi_layout::thread::state::NATIVE,
+        last_frame: other.head.last_frame.get(),
+        frames: activations.iter().take(depth).map(|activation| frame(thread, activation)).collect(),
+        monitors: monitors(thread, other, &activations),
+        synchronizers: Vec::new(),
+        blocker: None,
+        blocker_owner: None,
+    };
+    if snapshot.is_parked() {
+        snapshot.blocker = object.reference(thread, &known::THREAD_PARK_BLOCKER);
+    } else if [Status::Blocked, Status::Waiting, Status::WaitingTimed]
+        .map(|status| status as i32)
+        .contains(&snapshot.status)
+    {
+        snapshot.blocker = other.awaited_monitor().map(|monitor| thread.handle_raw(monitor));
+    }
+    snapshot
+}
+
+fn frame(thread: &Thread, activation: &Activation) -> Frame {
+    let class = activation.method.class();
+    let loader_name =
+        class.loader().object(thread).and_then(|loader| loader.get(thread).reference(&known::LOADER_NAME));
+    Frame {
+        loader: loader_name.map(strings::to_string),
+        module: class.module().name().map(str::to_owned),
+        module_version: class.module().version().map(str::to_owned),
+        class: class.external_name(),
+        method: mutf8::to_string(activation.method.name()).into(),
+        file: class.attributes().source_file(class.pool()).map(|file| mutf8::to_string(file).into()),
+        line: activation.body.map_or(-2, |body| body.line_at(activation.bci).map_or(-1, i32::from)),
+    }
+}
+
+/// The lock stack does not say which frame made an entry, but the frames' code says how many each has made. Where the
+/// two disagree, as when a lock was elided or taken through JNI, the frames stay unknown.
+fn monitors(thread: &Thread, other: &JavaThread, activations: &[Activation]) -> Vec<(Handle, Option<usize>)> {
+    let mut locked: Vec<_> = other.locked_objects().map(|object| thread.handle_raw(object)).collect();
+    locked.reverse();
+    let mut frames: Vec<_> =
+        activations.iter().enumerate().flat_map(|(index, it)| vec![index; locks_held(it)]).collect();
+    // A synchronized method that is blocked at its entry holds nothing yet.
+    if frames.len() == locked.len() + 1 && other.awaited_monitor().is_some() {
+        frames.remove(0);
+    }
+    let is_known = frames.len() == locked.len();
+    locked.into_iter().enumerate().map(|(index, object)| (object, is_known.then(|| frames[index]))).collect()
+}
+
+/// Compilers guard each `synchronized` block with a catch-all handler that starts by leaving the monitor.
+fn locks_held(activation: &Activation) -> usize {
+    let guards = activation.body.map_or(0, |body| {
+        let covering = body.code().handlers().filter(|it| it.catch_type == 0 && it.covers(activation.bci));
+        covering
+            .filter(|it| body.bytecode()[it.target as usize..].iter().take(5).any(|&byte| byte == MONITOREXIT))
+            .count()
+    });
+    guards + usize::from(activation.method.access().contains(MethodAccess::SYNCHRONIZED))
+}
+
+/// Each cycle of threads that wait for one another's locks, as indices into `all`.
+pub fn deadlocks(all: &[Snapshot], with_synchronizers: bool) -> Vec<Vec<usize>> {
+    let awaited = |index: usize| {
+        all[index].blocker_owner.filter(|_| all[index].is_blocked() || with_synchronizers && all[index].is_parked())
+    };
+    let mut visited = vec![false; all.len()];
+    let cycle_from = |start| {
+        let mut path = Vec::new();
+        let mut next = Some(start);
+        while let Some(index) = next.filter(|&index| !mem::replace(&mut visited[index], true)) {
+            path.push(index);
+            next = awaited(index);
+        }
+        path.iter().position(|&index| Some(index) == next).map(|first| path.split_off(first))
+    };
+    (0..all.len()).filter_map(cycle_from).collect()
+}
+
+/// User and system time together.
+pub fn cpu_time(thread: &JavaThread) -> Option<Duration> {
+    // How Linux numbers the scheduler's clock of one thread.
+    let clock = !thread.os_id() << 3 | 6;
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for writing.
+    (unsafe { libc::clock_gettime(clock, &mut time) } == 0)
+        .then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+}
+
+pub fn user_time(thread: &JavaThread) -> Option<Duration> {
+    /// The position of `utime` among the fields after the name. Its unit is a hundredth of a second.
+    const UTIME: usize = 11;
+    let stat = fs::read(format!("/proc/self/task/{}/stat", thread.os_id())).ok()?;
+    let ticks: u64 = String::from_utf8_lossy(&stat).rsplit(')').next()?.split_whitespace().nth(UTIME)?.parse().ok()?;
+    Some(Duration::from_millis(ticks * 10))
+}
