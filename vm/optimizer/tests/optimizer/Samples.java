@@ -141,6 +141,23 @@ final class Samples {
         return cell.value;
     }
 
+    static Cell cellOf(int value) {
+        Cell cell = new Cell();
+        cell.value = value;
+        return cell;
+    }
+
+    static int mergesObjects(int x, int y) {
+        Cell cell = x < 0 ? cellOf(x) : cellOf(100 / y);
+        return cell.value;
+    }
+
+    static boolean mergesWithItself(boolean same) {
+        Cell first = cellOf(1);
+        Cell second = same ? first : cellOf(2);
+        return first == second;
+    }
+
     static void escapes(Cell next) {
         Cell cell = new Cell();
         cell.value = 0;

@@ -89,6 +89,8 @@ snapshots! {
     a_local_object_and_its_locks_go: "keepsLocal" { with_states: true },
     a_local_object_stays_without_escape_analysis: "keepsLocal" { without: &[Pass::EscapeAnalysis] },
     an_object_is_allocated_only_where_it_escapes: "escapesRarely" { branches: [999, 1] },
+    alike_objects_merge: "mergesObjects",
+    an_object_with_another_use_keeps_its_identity: "mergesWithItself",
     only_a_fresh_object_needs_no_card_mark: "escapes",
     a_finalizable_object_stays: "finalizes",
     a_field_written_in_a_loop_becomes_a_parameter: "accumulates",

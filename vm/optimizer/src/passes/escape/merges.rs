@@ -59,7 +59,8 @@ impl Rebuilder<'_> {
             self.heap.checkpoint = self.heap.checkpoint.filter(|_| is_agreed);
             return self.out.merge(arrivals.into_iter().map(|arrival| (arrival.path, arrival.args)).collect());
         }
-        let live = loop {
+        (0..arrivals[0].args.len()).for_each(|index| self.unify(&mut arrivals, index));
+ let live = loop {
             let live = self.shared_names(&arrivals);
             let Some((index, name)) = self.conflict(&arrivals, &live) else { break live };
             let Arrival { path, heap, args } = arrivals.remove(index);
@@ -107,6 +108,32 @@ impl Rebuilder<'_> {
         }
         self.heap = heap;
         Ok(merged)
+    }
+
+    /// Gives one name to the objects that the paths pass as one argument, if they are alike and have no other use.
+    fn unify(&mut self, arrivals: &mut [Arrival], index: usize) {
+        let outline = |arrival: &Arrival| {
+            let object = arrival.heap.object(arrival.args[index]).filter(|object| object.locks == 0)?;
+            Some((object.class, object.length))
+        };
+        let Some((class, _)) = outline(&arrivals[0]) else { return };
+        let is_private = |Arrival { heap, args, .. }: &Arrival| {
+            let name = args[index];
+            let mut others = args.clone();
+            others.remove(index);
+            let is_held = |holder: &Value| heap.object(*holder).is_some_and(|holder| holder.fields.iter().any(|field| field.1 == name));
+            !self.live_names(heap, &others).contains(&name) && !heap.reachable([name]).iter().any(is_held)
+        };
+        if !all_equal(arrivals.iter().map(outline)) || all_equal(arrivals.iter().map(|arrival| arrival.args[index])) || !arrivals.iter().all(is_private) {
+            return;
+        }
+        let fates = arrivals.iter().filter_map(|arrival| self.escapes.fates.get(&arrival.args[index]));
+        let shared = self.name_object(fates.flat_map(|fate| fate.allocations.clone()).collect(), class);
+        for Arrival { heap, args, .. } in arrivals {
+            let name = std::mem::replace(&mut args[index], shared);
+            // The old name stays, for the checkpoint's sake.
+            heap.objects.extend(heap.form(name).map(|form| (shared, form.clone())));
+        }
     }
 
     /// The live names that every path has.

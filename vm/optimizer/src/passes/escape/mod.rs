@@ -28,9 +28,10 @@ struct Survey {
     elides_locks: bool,
 }
 
-/// What has become of one allocation.
+/// What has become of one virtual object.
 struct Fate {
-    allocation: Value,
+ /// The allocations that it may stem from.
+ allocations: Values,
     last_use: u32,
     /// Where it was allocated after all, why, and how often.
     escapes: Vec<(Site, &'static str, f32)>,
@@ -85,22 +86,22 @@ pub(super) fn remove_allocations(
         let (rebuilt, attempt) =
             rebuild(vm, options, graph, Escapes { survey: Some(&survey), candidates, ..Escapes::default() });
         let mut fates: Vec<Fate> = attempt.fates.into_values().collect();
-        fates.sort_by_key(|fate| fate.allocation);
-        let places = |fate: &Fate| fate.escapes.iter().map(|&(site, how, _)| (site, how)).collect::<Vec<_>>();
+        fates.sort_by_key(|fate| (fate.allocations.len(), fate.allocations[0]));
+        let fates_of = |allocation: Value| fates.iter().filter(move |fate| fate.allocations.contains(&allocation));
+        let escapes = |allocation| fates_of(allocation).flat_map(|fate| &fate.escapes);
+        let places = |allocation| escapes(allocation).map(|&(site, how, _)| (site, how)).collect::<Vec<_>>();
         let before = chosen.len();
         chosen.retain(|&(allocation, frequency)| {
-            let Some(fate) = fates.iter().find(|fate| fate.allocation == allocation) else { return true };
-            let is_futile =
-                fate.escapes.len() > 1 && fate.escapes.iter().map(|escape| escape.2).sum::<f32>() > USUALLY * frequency;
-            match (fate.failure, site_of(graph, allocation)) {
+            let is_futile = escapes(allocation).count() > 1 && escapes(allocation).map(|escape| escape.2).sum::<f32>() > USUALLY * frequency;
+            match (fates_of(allocation).find_map(|fate| fate.failure), site_of(graph, allocation)) {
                 (Some(failure), Some(site)) => explain(allocation, vec![(site, failure)]),
-                _ if is_futile => explain(allocation, places(fate)),
+                _ if is_futile => explain(allocation, places(allocation)),
                 _ => return true,
             }
             false
         });
         if chosen.len() == before {
-            fates.iter().for_each(|fate| explain(fate.allocation, places(fate)));
+            chosen.iter().for_each(|&(allocation, _)| explain(allocation, places(allocation)));
             return Some(rebuilt);
         }
         if chosen.is_empty() {

@@ -138,15 +138,15 @@ impl Rebuilder<'_> {
         let length = args.get(1).and_then(|&length| self.out.graph.integer(length)).map(|length| length as u32);
         let object =
             Object { class: stamp.class?, op: self.old[allocation].op, length, fields: SmallVec::new(), locks: 0 };
-        let name = self.name_object(Some(allocation), object.class);
+        let name = self.name_object(Values::from_slice(&[allocation]), object.class);
         self.heap.objects.push((name, Form::Virtual(object)));
         Some(name)
     }
 
-    pub(super) fn name_object(&mut self, allocation: Option<Value>, class: ClassId) -> Value {
+    pub(super) fn name_object(&mut self, allocations: Values, class: ClassId) -> Value {
         let name = self.out.graph.add(Op::Virtual, Type::Reference, &[], None);
-        let allocation = allocation.unwrap_or(Value::NONE);
-        self.escapes.fates.insert(name, Fate { allocation, last_use: 0, escapes: Vec::new(), failure: None });
+        
+        self.escapes.fates.insert(name, Fate { allocations, last_use: 0, escapes: Vec::new(), failure: None });
         self.out.declare(name, Stamp::instance_of_exactly(class))
     }
 
