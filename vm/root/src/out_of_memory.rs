@@ -1,0 +1,42 @@
+//! What the flags ask for at the first `OutOfMemoryError`.
+
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use merapi_flags::flag;
+use merapi_runtime::{Thread, exceptions, options, shutdown};
+
+pub(crate) fn install() {
+    exceptions::on_out_of_memory(act);
+}
+
+fn act(thread: &mut Thread, message: &str) {
+    static HAS_ACTED: AtomicBool = AtomicBool::new(false);
+    if HAS_ACTED.swap(true, Ordering::SeqCst) {
+        return;
+    }
+    let flags = &options().flags;
+    let commands = flags.get(flag::OnOutOfMemoryError);
+    if !commands.is_empty() {
+        println!("#\n# java.lang.OutOfMemoryError: {message}\n# -XX:OnOutOfMemoryError=\"{commands}\"");
+        thread.blocked(|| commands.split([';', '\n']).map(str::trim).filter(|it| !it.is_empty()).for_each(run));
+    }
+    if flags.get(flag::CrashOnOutOfMemoryError) {
+        println!("Aborting due to java.lang.OutOfMemoryError: {message}");
+        merapi_runtime::fatal(&format!("OutOfMemory encountered: {message}"));
+    }
+    if flags.get(flag::ExitOnOutOfMemoryError) {
+        println!("Terminating due to java.lang.OutOfMemoryError: {message}");
+        shutdown::halt(thread, 3);
+    }
+}
+
+/// The user wrote this as a shell command. Only the process id is put into it.
+fn run(command: &str) {
+    let parts: Vec<_> = command.split("%%").map(|part| part.replace("%p", &std::process::id().to_string())).collect();
+    let command = parts.join("%");
+    println!("#   Executing /bin/sh -c \"{command}\"...");
+    if let Err(error) = Command::new("/bin/sh").args(["-c", &command]).status() {
+        println!("#   Could not run it: {error}");
+    }
+}
