@@ -188,7 +188,7 @@ impl Op {
         match self {
             Self::Load(access) => access.is_plain(),
             Self::Helper(helper) => helper.writes().is_none(),
-            Self::New { .. } | Self::OsrSlot(_) => true,
+            Self::New { .. } | Self::Box(..) | Self::OsrSlot(_) => true,
             _ => self.is_pure(),
         }
     }

@@ -14,7 +14,7 @@ pub use helper::{Helper, Routine};
 pub use op::{Access, Atomic, Binary, Callee, Constant, Failure, Location, Op, Reason, Relation, Test, Type, Unary};
 use smallvec::SmallVec;
 pub(crate) use stamp::Stamp;
-pub use state::{FrameState, Resume, VirtualField, VirtualObject};
+pub use state::{BoxCache, FrameState, Resume, VirtualField, VirtualObject};
 
 macro_rules! id {
     ($(#[$meta:meta])* $id:ident indexes $field:ident: $item:ty) => {

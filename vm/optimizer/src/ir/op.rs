@@ -3,7 +3,7 @@
 use merapi_classfile::Kind;
 use merapi_layout::call::RuntimeCall;
 
-use super::Helper;
+use super::{BoxCache, Helper};
 use crate::vm::{ClassId, Dispatch, MethodId, ObjectId, Site};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -304,4 +304,6 @@ pub enum Op {
     CaughtException,
     /// Offers later passes a frame state to resume at. None is left in a finished graph.
     Checkpoint,
+    /// `value`: the class's `valueOf`, with a state for allocating. None is left in a finished graph.
+    Box(ClassId, BoxCache),
 }

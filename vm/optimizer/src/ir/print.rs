@@ -109,6 +109,7 @@ impl<'a> Printer<'a> {
             Op::Unary(Unary::Convert) => format!("convert to {}", lower_case(ty)),
             Op::Unary(unary) => lower_case(unary),
             Op::New { class, .. } => format!("new {}", self.class(class)),
+            Op::Box(class, _) => format!("box {}", self.class(class)),
             Op::NewArray(_) => "newarray".into(),
             Op::InitializeClass(class) => format!("initialize {}", self.class(class)),
             Op::Call(Callee::Java(method, Dispatch::Direct)) => format!("call {}", self.method(method)),

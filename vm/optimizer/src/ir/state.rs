@@ -3,7 +3,7 @@
 use merapi_classfile::Kind;
 
 use super::{StateId, Value};
-use crate::vm::{ClassId, Site};
+use crate::vm::{ClassId, ObjectId, Site};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Resume {
@@ -50,6 +50,16 @@ pub struct VirtualObject {
     pub fields: Vec<VirtualField>,
     /// How many times the thread must lock it. That covers frames whose `lock` it is.
     pub locks: u32,
+    /// For a box, whose one field is its value: where to find the object instead, if the value is small.
+    pub cache: Option<BoxCache>,
+}
+
+/// The array of the boxes that `valueOf` gives for consecutive values.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub struct BoxCache {
+    pub array: ObjectId,
+    /// The value of its first element.
+    pub lowest: i32,
 }
 
 #[derive(Clone, Copy, PartialEq, Debug)]

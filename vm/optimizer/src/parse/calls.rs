@@ -128,7 +128,7 @@ impl Parser<'_> {
         } else if !self.vm.class(info.holder).access.is_interface() {
             self.out.learn(args[0], Stamp::checked(self.vm, info.holder));
         }
-        let first_outcome = outcomes.len();
+
         if let Some(intrinsic) = info.intrinsic {
             if let Some((link, args)) = self.linked_call(intrinsic, args) {
                 if !self.vm.method(link.method).access.is_static() {
@@ -155,15 +155,6 @@ impl Parser<'_> {
         }
         if !self.try_to_inline(method, info, args, outcomes) {
             self.call_method(method, Dispatch::Direct, args, outcomes);
-        }
-        if info.intrinsic == Some(Intrinsic::Box) {
-            let boxing = outcomes.split_off(first_outcome);
-            let [boxed] = self.join(boxing)?;
-            self.out.learn(boxed, Stamp::instance_of_exactly(info.holder));
-            if self.out.graph.constant(boxed).is_none() {
-                self.boxes.insert(boxed, args[0]);
-            }
-            outcomes.push(self.wait([boxed]));
         }
         Ok(())
     }

@@ -43,9 +43,10 @@ impl Parser<'_> {
     }
 
     pub(super) fn load_field(&mut self, field: &FieldInfo, base: Value) -> Value {
-        // A box has one field.
-        if let Some(&boxed) = self.boxes.get(&base).filter(|&&boxed| self.out.ty(boxed) == Type::of(field.kind)) {
-            return boxed;
+        if let Node { op: Op::Box(class, _), args, .. } = &self.out.graph[base]
+            && *class == field.holder
+        {
+            return args[0];
         }
         if let Some(target) = self.out.as_object(base).and_then(|object| self.call_site_target(field, object)) {
             return self.out.object(target);

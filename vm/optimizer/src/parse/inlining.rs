@@ -68,7 +68,7 @@ impl<'a> Parser<'a> {
             return Ok("inline");
         }
         // Inlining may let escape analysis remove an object that was made here.
-        let takes_new_object = args.iter().any(|&arg| matches!(self.out.graph[arg].op, Op::New { .. }));
+        let takes_new_object = args.iter().any(|&arg| matches!(self.out.graph[arg].op, Op::New { .. } | Op::Box(..)));
         let frequency = if takes_new_object { frequency * 2.0 } else { frequency };
         refuse_if(frequency < WARM, "call site is cold")?;
         let was_compiled_large = info.compiled_size > options.inline_small_code;

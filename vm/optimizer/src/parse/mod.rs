@@ -39,8 +39,7 @@ struct Parser<'a> {
     shapes: FxHashMap<MethodId, Option<Rc<Shape<'a>>>>,
     /// Whether escape analysis will want checkpoints from here on.
     wants_checkpoints: bool,
-    /// What each result of a `valueOf` method holds.
-    boxes: FxHashMap<Value, Value>,
+
     /// How often the next branch's method handle has found its test false, and true.
     boolean_counts: Option<[u32; 2]>,
     bytecode_size: u32,
@@ -61,7 +60,7 @@ pub(crate) fn parse(vm: &dyn Vm, request: Request, options: &Options) -> Result<
         replay: Replay::Impossible,
         shapes: FxHashMap::default(),
         wants_checkpoints: false,
-        boxes: FxHashMap::default(),
+
         boolean_counts: None,
         bytecode_size: code.bytecode().len() as u32,
         decisions: Vec::new(),

@@ -14,9 +14,13 @@ use crate::vm::{ClassId, TypeProfile};
 use crate::{Level, Pass};
 
 impl Parser<'_> {
+    pub(super) fn analyses_escapes(&self) -> bool {
+        self.level == Level::Full && self.options.runs(Pass::EscapeAnalysis) && !self.out.graph.has_irreducible_loop
+    }
+
     /// The state for an allocation.
     pub(super) fn allocation_state(&mut self) -> StateId {
-        self.wants_checkpoints = self.level == Level::Full && self.options.runs(Pass::EscapeAnalysis);
+        self.wants_checkpoints = self.analyses_escapes();
         self.state_here()
     }
 

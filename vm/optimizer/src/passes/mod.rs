@@ -9,7 +9,7 @@ mod rebuild;
 mod select;
 
 pub(crate) use self::cfg::Cfg;
-use crate::ir::Graph;
+use crate::ir::{Graph, Op};
 use crate::{Bailout, Compiled, EscapeDecision, Level, Options, Pass, Request, Vm};
 
 /// Parses and optimises a method.
@@ -40,6 +40,8 @@ impl Pipeline<'_> {
         {
             *self.graph = rebuilt;
             self.tidy("escape analysis");
+        } else if self.graph.nodes.iter().any(|node| matches!(node.op, Op::Box(..))) {
+            self.rebuild("expanding boxes");
         } else if cleanup::remove_checkpoints(self.graph) {
             self.tidy("removing checkpoints");
         }

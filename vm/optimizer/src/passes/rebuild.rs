@@ -141,6 +141,10 @@ impl Rebuilder<'_> {
             Op::Unary(unary) => self.out.unary_to(unary, ty, args[0]),
             Op::Test(test) => self.out.test(Condition::of(test, &args)),
             Op::Select(test) => self.out.select(Condition::of(test, &args), args[2], args[3]),
+            Op::Box(class, cache) => {
+                let state = state.map(|state| self.state(state));
+                self.make_box(class, cache, args[0], state)?
+            }
             Op::ClassOf => self.out.class_of(args[0]),
             Op::MirrorOf => self.out.mirror_of(args[0]),
             Op::Load(access) => self.out.load(access, &args, stamp),
@@ -193,11 +197,9 @@ impl Rebuilder<'_> {
                 Terminator::Jump(header, args)
             }
             Terminator::Branch(Condition { test, left, right }, targets) => {
-                let [left, right] = [left, right].map(|old| {
-                    let value = self.value(old);
-                    self.heap.resolve(value)
-                });
-                for (path, target) in self.out.branch(Condition { test, left, right }, 0.5).into_iter().zip(targets) {
+                let mut operands = [left, right].map(|old| self.value(old));
+                self.prepare_comparison(&mut operands);
+                for (path, target) in self.out.branch(Condition::of(test, &operands), 0.5).into_iter().zip(targets) {
                     path.into_iter().for_each(|path| self.send(path, target, Values::new()));
                 }
                 return Ended;

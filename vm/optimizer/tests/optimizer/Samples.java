@@ -183,6 +183,15 @@ final class Samples {
         return boxed + 1;
     }
 
+    static boolean comparesBox(int x, Object other) {
+        Object boxed = x;
+        return boxed == other;
+    }
+
+    static Object returnsBox(long x) {
+        return x;
+    }
+
     static void locksTwice(Cell cell) {
         cell.add(1);
         cell.add(2);

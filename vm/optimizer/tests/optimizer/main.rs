@@ -95,6 +95,8 @@ snapshots! {
     a_finalizable_object_stays: "finalizes",
     a_field_written_in_a_loop_becomes_a_parameter: "accumulates",
     a_box_goes: "unboxes",
+    a_box_is_compared_by_its_cached_twin: "comparesBox",
+    a_box_that_escapes_uses_the_cache: "returnsBox",
     adjacent_locks_merge: "locksTwice",
     a_loop_over_an_array_has_no_checks_or_poll: "sums",
     a_long_loop_is_unrolled: "sums" { branches: [10, 10_000] },

@@ -42,7 +42,8 @@ pub struct Pretend<H> {
     methods: RefCell<Vec<MethodInfo<'static>>>,
 }
 
-/// The one object that is not a mirror. A mirror has its class's id.
+/// The objects that are not mirrors. A mirror has its class's id.
+const BOX_CACHE: ObjectId = ObjectId(u32::MAX - 1);
 const SOME_STRING: ObjectId = ObjectId(u32::MAX);
 const FIRST_STATIC_OFFSET: u32 = 1000;
 
@@ -113,8 +114,9 @@ impl<H: History> Pretend<H> {
             let next = if field.access.is_static() { &mut static_offset } else { &mut class.info.instance_size };
             let (kind, offset) = (Kind::of(field.descriptor(pool)), std::mem::replace(next, *next + 8));
             let is_volatile = field.access.is_volatile();
-            let info =
-                FieldInfo { holder, offset, kind, class: None, is_volatile, is_constant: false, stable_depth: 0 };
+            let is_constant =
+                field.name(pool) == b"cache" && file.name().starts_with(b"java/lang/") && field.access.is_static();
+            let info = FieldInfo { holder, offset, kind, class: None, is_volatile, is_constant, stable_depth: 0 };
             class.fields.push((field.name(pool), field.access.is_static(), info));
         }
         for method in &file.methods {
@@ -251,7 +253,12 @@ impl<H: History> Vm for Pretend<H> {
     }
 
     fn class_of(&self, object: ObjectId) -> ClassId {
-        self.load(if object == SOME_STRING { b"java/lang/String" } else { b"java/lang/Class" }).unwrap()
+        let name = match object {
+            SOME_STRING => "java/lang/String",
+            BOX_CACHE => "[Ljava/lang/Object;",
+            _ => "java/lang/Class",
+        };
+        self.load(name.as_bytes()).unwrap()
     }
 
     fn mirror(&self, class: ClassId) -> ObjectId {
@@ -259,11 +266,11 @@ impl<H: History> Vm for Pretend<H> {
     }
 
     fn mirrored_class(&self, object: ObjectId) -> Option<ClassId> {
-        (object != SOME_STRING).then_some(ClassId(object.0))
+        (object.0 < BOX_CACHE.0).then_some(ClassId(object.0))
     }
 
-    fn read(&self, _object: ObjectId, _offset: u32, _kind: Kind) -> Constant {
-        panic!("no field is constant, and no array")
+    fn read(&self, object: ObjectId, _offset: u32, _kind: Kind) -> Constant {
+        if object == BOX_CACHE { Constant::Int(256) } else { Constant::Object(BOX_CACHE) }
     }
 
     fn handle_target(&self, _handle: ObjectId) -> Option<MethodId> {

@@ -82,7 +82,8 @@ impl Parser<'_> {
             GetUtf16Char | PutUtf16Char => return self.utf16_char(args),
             UnsafeGet | UnsafeGetVolatile | UnsafePut | UnsafePutVolatile | UnsafePutRelease | CompareAndSet
             | CompareAndExchange | GetAndSet | GetAndAdd => self.unsafe_access(intrinsic, descriptor, &args[1..]),
-            Box | InvokeBasic | LinkToStatic | LinkToSpecial | LinkToVirtual | LinkToInterface => return Ok(None),
+            Box => return Ok(self.value_of(method, args[0])),
+            InvokeBasic | LinkToStatic | LinkToSpecial | LinkToVirtual | LinkToInterface => return Ok(None),
         }))
     }
 
@@ -128,6 +129,23 @@ impl Parser<'_> {
         let field = self.vm.field_named(self.vm.boot_class(b"java/lang/ref/Reference")?, b"referent")?;
         let access = Access::at(Kind::Reference, field.offset, Location::Any);
         Some(self.out.load(access, &[reference], Stamp::any(Type::Reference)))
+    }
+
+    /// Escape analysis expands the box, if anything needs it.
+    fn value_of(&mut self, method: MethodId, value: Value) -> Option<Value> {
+        if !self.analyses_escapes() || self.out.graph.constant(value).is_some() {
+            return None;
+        }
+        let (class, vm) = (self.vm.method(method).holder, self.vm);
+        let (name, content) = (vm.class(class).name, vm.field_named(class, b"value")?);
+        let holder = vm.boot_class(&[name, b"$", name.strip_prefix(b"java/lang/")?, b"Cache"].concat())?;
+        let field =
+            vm.field_named(holder, b"cache").filter(|field| field.is_constant && vm.class(holder).is_initialized)?;
+        let Constant::Object(array) = vm.read(vm.mirror(holder), field.offset, Kind::Reference) else { return None };
+        let cache = BoxCache { array, lowest: if content.kind == Kind::Char { 0 } else { -128 } };
+        let (value, state) = (self.out.narrow(value, content.kind), self.allocation_state());
+        let boxed = self.out.append(Op::Box(class, cache), Type::Reference, &[value], Some(state));
+        Some(self.out.declare(boxed, Stamp::instance_of_exactly(class)))
     }
 
     fn check_index(&mut self, index: Value, length: Value) -> Expansion {

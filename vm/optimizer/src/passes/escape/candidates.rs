@@ -73,6 +73,7 @@ pub(super) fn find(vm: &dyn Vm, graph: &Graph) -> Vec<Candidate> {
             }
             let obstacle = match node.op {
                 Op::New { class, .. } => vm.class(class).is_reference.then_some("is a reference object"),
+                Op::Box(..) => None,
                 Op::NewArray(_) => {
                     let is_short = graph.integer(node.args[1]).is_some_and(|length| length <= LONGEST_ARRAY);
                     (!is_short || graph.constant(node.args[0]).is_none())

@@ -60,7 +60,7 @@ impl Rebuilder<'_> {
             return self.out.merge(arrivals.into_iter().map(|arrival| (arrival.path, arrival.args)).collect());
         }
         (0..arrivals[0].args.len()).for_each(|index| self.unify(&mut arrivals, index));
- let live = loop {
+        let live = loop {
             let live = self.shared_names(&arrivals);
             let Some((index, name)) = self.conflict(&arrivals, &live) else { break live };
             let Arrival { path, heap, args } = arrivals.remove(index);
@@ -114,17 +114,22 @@ impl Rebuilder<'_> {
     fn unify(&mut self, arrivals: &mut [Arrival], index: usize) {
         let outline = |arrival: &Arrival| {
             let object = arrival.heap.object(arrival.args[index]).filter(|object| object.locks == 0)?;
-            Some((object.class, object.length))
+            Some((object.class, object.length, object.op))
         };
-        let Some((class, _)) = outline(&arrivals[0]) else { return };
+        let Some((class, ..)) = outline(&arrivals[0]) else { return };
         let is_private = |Arrival { heap, args, .. }: &Arrival| {
             let name = args[index];
             let mut others = args.clone();
             others.remove(index);
-            let is_held = |holder: &Value| heap.object(*holder).is_some_and(|holder| holder.fields.iter().any(|field| field.1 == name));
+            let is_held = |holder: &Value| {
+                heap.object(*holder).is_some_and(|holder| holder.fields.iter().any(|field| field.1 == name))
+            };
             !self.live_names(heap, &others).contains(&name) && !heap.reachable([name]).iter().any(is_held)
         };
-        if !all_equal(arrivals.iter().map(outline)) || all_equal(arrivals.iter().map(|arrival| arrival.args[index])) || !arrivals.iter().all(is_private) {
+        if !all_equal(arrivals.iter().map(outline))
+            || all_equal(arrivals.iter().map(|arrival| arrival.args[index]))
+            || !arrivals.iter().all(is_private)
+        {
             return;
         }
         let fates = arrivals.iter().filter_map(|arrival| self.escapes.fates.get(&arrival.args[index]));

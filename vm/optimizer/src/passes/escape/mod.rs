@@ -1,6 +1,7 @@
 //! Partial escape analysis (Stadler, Würthinger and Mössenböck, 2014). An object stays *virtual*, as a set of values,
 //! until something needs its address, and is allocated only on the paths where that happens.
 
+mod boxes;
 mod candidates;
 mod merges;
 mod objects;
@@ -30,8 +31,8 @@ struct Survey {
 
 /// What has become of one virtual object.
 struct Fate {
- /// The allocations that it may stem from.
- allocations: Values,
+    /// The allocations that it may stem from.
+    allocations: Values,
     last_use: u32,
     /// Where it was allocated after all, why, and how often.
     escapes: Vec<(Site, &'static str, f32)>,
@@ -92,7 +93,8 @@ pub(super) fn remove_allocations(
         let places = |allocation| escapes(allocation).map(|&(site, how, _)| (site, how)).collect::<Vec<_>>();
         let before = chosen.len();
         chosen.retain(|&(allocation, frequency)| {
-            let is_futile = escapes(allocation).count() > 1 && escapes(allocation).map(|escape| escape.2).sum::<f32>() > USUALLY * frequency;
+            let is_futile = escapes(allocation).count() > 1
+                && escapes(allocation).map(|escape| escape.2).sum::<f32>() > USUALLY * frequency;
             match (fates_of(allocation).find_map(|fate| fate.failure), site_of(graph, allocation)) {
                 (Some(failure), Some(site)) => explain(allocation, vec![(site, failure)]),
                 _ if is_futile => explain(allocation, places(allocation)),

@@ -11,7 +11,7 @@ use crate::vm::ClassId;
 #[derive(Clone, PartialEq)]
 pub(super) struct Object {
     pub class: ClassId,
-    /// `New` or `NewArray`.
+    /// `New`, `NewArray` or `Box`.
     pub op: Op,
     pub length: Option<u32>,
     /// A field may hold another object's name.
@@ -102,13 +102,14 @@ impl Rebuilder<'_> {
             return Some(Value::NONE);
         }
         let survey = self.escapes.survey?;
-        if matches!(op, Op::New { .. } | Op::NewArray(_) | Op::Poll) {
+        if matches!(op, Op::New { .. } | Op::NewArray(_) | Op::Box(..) | Op::Poll) {
             self.heap.checkpoint = state;
             return self.escapes.candidates.contains(&value).then(|| self.make_virtual(value, args))?;
         }
         let name = *args.first()?;
-        let length = self.heap.object(name)?.length;
+        let &Object { length, op: allocation, .. } = self.heap.object(name)?;
         match op {
+            Op::Store(_) | Op::MonitorEnter if matches!(allocation, Op::Box(..)) => return None,
             Op::KeepAlive => return Some(Value::NONE),
             Op::Load(Access::ARRAY_LENGTH) => return length.map(|length| self.out.int(length as i32)),
             Op::Load(access) => {
@@ -136,8 +137,11 @@ impl Rebuilder<'_> {
     fn make_virtual(&mut self, allocation: Value, args: &[Value]) -> Option<Value> {
         let stamp = self.old.stamps[allocation.index()];
         let length = args.get(1).and_then(|&length| self.out.graph.integer(length)).map(|length| length as u32);
-        let object =
+        let mut object =
             Object { class: stamp.class?, op: self.old[allocation].op, length, fields: SmallVec::new(), locks: 0 };
+        if let Op::Box(class, _) = object.op {
+            object.set(super::boxes::content(self.out.vm, class), args[0]);
+        }
         let name = self.name_object(Values::from_slice(&[allocation]), object.class);
         self.heap.objects.push((name, Form::Virtual(object)));
         Some(name)
@@ -145,7 +149,7 @@ impl Rebuilder<'_> {
 
     pub(super) fn name_object(&mut self, allocations: Values, class: ClassId) -> Value {
         let name = self.out.graph.add(Op::Virtual, Type::Reference, &[], None);
-        
+
         self.escapes.fates.insert(name, Fate { allocations, last_use: 0, escapes: Vec::new(), failure: None });
         self.out.declare(name, Stamp::instance_of_exactly(class))
     }
@@ -159,7 +163,9 @@ impl Rebuilder<'_> {
 
     pub(super) fn has_place(&self, object: &Object, access: Access) -> bool {
         match (access.location, object.op, object.length) {
-            (Location::Field { holder, .. }, Op::New { .. }, _) => self.out.vm.is_subtype(object.class, holder),
+            (Location::Field { holder, .. }, Op::New { .. } | Op::Box(..), _) => {
+                self.out.vm.is_subtype(object.class, holder)
+            }
             (Location::Element(_), Op::NewArray(kind), Some(length)) => {
                 let first = Access::element(kind);
                 first.location == access.location && (access.offset - first.offset) as u32 >> first.shift < length
@@ -171,6 +177,9 @@ impl Rebuilder<'_> {
     /// Allocates the arguments whose address the instruction needs.
     pub(in crate::passes) fn prepare_arguments(&mut self, op: Op, args: &mut [Value]) {
         if !self.heap.objects.is_empty() {
+            if matches!(op, Op::Test(_) | Op::Guard(..) | Op::Select(_)) {
+                self.prepare_comparison(args);
+            }
             for (position, &arg) in args.iter().enumerate() {
                 // `virtualize` has dealt with the accesses and locks that need no address.
                 let leftover = matches!(op, Op::Load(_) | Op::Store(_) | Op::MonitorEnter | Op::MonitorExit);
@@ -216,8 +225,10 @@ impl Rebuilder<'_> {
                     value: heap.resolve(value),
                 });
             }
+            let cache = if let Op::Box(_, cache) = object.op { Some(cache) } else { None };
             objects.push(VirtualObject {
                 name,
+                cache,
                 class: object.class,
                 length: object.length,
                 fields,
@@ -256,11 +267,14 @@ impl Rebuilder<'_> {
                     let args = [self.out.class(object.class), self.out.int(object.length.unwrap_or(0) as i32)];
                     self.out.append(object.op, Type::Reference, &args, state)
                 }
+                Op::Box(class, cache) => {
+                    self.make_box(class, cache, object.fields[0].1, state).expect("a box is cached or not")
+                }
                 _ => self.out.append(object.op, Type::Reference, &[], state),
             };
             self.out.declare(real, Stamp::instance_of_exactly(object.class));
             self.heap.form_mut(name).into_iter().for_each(|form| *form = Form::Real(real));
-            for &(access, value) in &object.fields {
+            for &(access, value) in object.fields.iter().filter(|_| !matches!(object.op, Op::Box(..))) {
                 match self.heap.object(value) {
                     Some(_) => unfinished.push((access, real, value)),
                     None => self.initialize(access, real, value),
