@@ -186,7 +186,7 @@ pub(crate) fn reset(young_start: usize) {
 }
 
 /// One more than the highest index in use.
-pub(crate) fn end() -> u32 {
+pub fn end() -> u32 {
     TABLE.lock().end
 }
 

@@ -10,7 +10,7 @@ use merapi_runtime::threading::lifecycle;
 use merapi_runtime::{JavaResult, Thread};
 use parking_lot::Mutex;
 
-use crate::{commands, flags};
+use crate::{commands, flags, heap_dump};
 
 static SOCKET: Mutex<Option<PathBuf>> = Mutex::new(None);
 
@@ -58,6 +58,7 @@ fn answer(thread: &mut Thread, request: &Request) -> Reply {
         "inspectheap" => {
             commands::execute(thread, if first == "-all" { "GC.class_histogram -all" } else { "GC.class_histogram" })
         }
+        "dumpheap" => heap_dump::operation(thread, &request.arguments),
         "properties" => commands::execute(thread, "VM.system_properties"),
         "agentProperties" => commands::serialized_properties(thread, "serializeAgentPropertiesToByteArray"),
         "printflag" => {

@@ -4,7 +4,9 @@
 mod attach;
 mod commands;
 mod counters;
+mod heap_dump;
 mod management;
+mod reports;
 mod thread_dump;
 mod threads;
 
@@ -15,6 +17,8 @@ use std::time::{Duration, SystemTime};
 use merapi_flags::{Flags, Stream, flag, log};
 use merapi_perfdata::TEMPORARY_FOLDER;
 use merapi_runtime::{JavaResult, KnownClass, Thread, exceptions, invoke, options, shutdown, signals};
+
+pub use heap_dump::write_as_flags_ask as dump_heap;
 
 static MANAGEMENT_AGENT: KnownClass = KnownClass::new("jdk/internal/agent/Agent");
 
@@ -36,6 +40,9 @@ pub fn start(compiler_totals: CompilerTotals) {
     counters::start();
     signals::on_quit(quit);
     shutdown::at_exit(|_| {
+        if flags().get(flag::PrintNMTStatistics) && reports::is_tracking_native_memory() {
+            report(&reports::native_memory());
+        }
         counters::stop();
         attach::remove_socket();
     });

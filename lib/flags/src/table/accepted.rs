@@ -128,9 +128,6 @@ declare! {
     HeapBaseMinAddress: size_t = 2 << 30, "pd product";
     HeapDumpAfterFullGC: bool = false, "manageable";
     HeapDumpBeforeFullGC: bool = false, "manageable";
-    HeapDumpGzipLevel: intx = 0, "manageable", [0, 9];
-    HeapDumpOnOutOfMemoryError: bool = false, "manageable";
-    HeapDumpPath: ccstr = "", "manageable";
     HeapFirstMaximumCompactionCount: uintx = 3, "product";
     HeapMaximumCompactionInterval: uintx = 20, "product";
     HeapSearchSteps: uintx = 3, "product", [1, u64::MAX];
@@ -200,7 +197,6 @@ declare! {
     NUMAPageScanRate: uintx = 256, "product";
     NUMASpaceResizeRate: size_t = 1 << 30, "product";
     NUMAStats: bool = false, "product";
-    NativeMemoryTracking: ccstr = "off", "product";
     NeverActAsServerClassMachine: bool = false, "pd product";
     NewSizeThreadIncrease: size_t = 5320, "pd product";
     NmethodSweepActivity: intx = 10, "product", [0, 2000];

@@ -145,7 +145,6 @@ declare! {
     PrintMethodData: bool = false, "diagnostic";
     PrintMethodFlushingStatistics: bool = false, "diagnostic";
     PrintMethodHandleStubs: bool = false, "diagnostic";
-    PrintNMTStatistics: bool = false, "diagnostic";
     PrintNMethods: bool = false, "diagnostic";
     PrintNativeNMethods: bool = false, "diagnostic";
     PrintOptoAssembly: bool = false, "C2 diagnostic";

@@ -54,6 +54,11 @@ declare! {
     CrashOnOutOfMemoryError: bool = false, "product" => "Abort at the first OutOfMemoryError.";
     OnOutOfMemoryError: ccstrlist = "", "product"
         => "Shell commands, separated by semicolons, to run at the first OutOfMemoryError.";
+    HeapDumpOnOutOfMemoryError: bool = false, "manageable" => "Dump the heap in HPROF at the first OutOfMemoryError.";
+    HeapDumpPath: ccstr = "", "manageable" => "The file or folder for that dump, instead of java_pidPID.hprof.";
+    HeapDumpGzipLevel: intx = 0, "manageable", [0, 9] => "Compress that dump with gzip at this level, unless it is 0.";
+    NativeMemoryTracking: ccstr = "off", "product" => "With summary or detail, jcmd's VM.native_memory gives a summary.";
+    PrintNMTStatistics: bool = false, "diagnostic" => "Print that summary at exit.";
     PrintGC: bool = false, "product" => "Same as -Xlog:gc.";
     PrintGCDetails: bool = false, "product" => "Same as -Xlog:gc*.";
     GCTimeRatio: uintx = 99, "product", [0, 4_294_967_295]

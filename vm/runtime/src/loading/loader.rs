@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::modules::{Module, Package};
 use super::{constraints, describe};
 use crate::known::{self, hidden};
-use crate::metadata::metaspace::Arena;
+use crate::metadata::metaspace::{Arena, Usage};
 use crate::{ClassRef, Handle, JavaResult, Thread, objects};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -148,6 +148,11 @@ impl Loader {
     /// Every class that this loader has defined, with hidden and array classes. Valid until the next safepoint.
     pub fn classes(&self) -> Vec<ClassRef> {
         self.defined.lock().classes.clone()
+    }
+
+    /// What the loader's classes take, without those hidden ones that have arenas of their own.
+    pub fn metaspace_usage(&self) -> Usage {
+        self.arena.usage()
     }
 
     /// Enters `class` under its name, and returns the class that is there now: another if that came first.

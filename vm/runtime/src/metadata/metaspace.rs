@@ -176,6 +176,12 @@ impl Arena {
         start as u32
     }
 
+    pub fn usage(&self) -> Usage {
+        let runs = self.0.lock();
+        let committed = runs.iter().flat_map(|run| &run.chunks).map(|&(_, size)| size as usize).sum();
+        Usage { used: runs.iter().map(|run| run.used).sum(), committed }
+    }
+
     /// The address of `size` zero bytes, aligned to at most 128.
     pub fn bytes(&self, size: usize, alignment: usize) -> u32 {
         self.allocate(Use::Data, size, alignment)

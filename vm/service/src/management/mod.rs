@@ -92,7 +92,7 @@ interface! {
         times.get(thread).write_elements(0, &threads::cpu_times(thread, ids.get(thread).elements(), with_system));
         Ok(())
     }
-    29 => |thread| -> i32 { Err(unsupported(thread, "Merapi cannot dump its heap")) }
+    29 => |thread, path: Nullable, only_live: bool| -> i32 { crate::heap_dump::for_bean(thread, path, only_live).map(|()| 0) }
     30 => |thread, monitors_only: bool| -> Nullable { threads::deadlocked(thread, !monitors_only) }
     31 => |thread, name: Nullable, value: u64| -> () { diagnostic::set_flag(thread, name, value) }
     33 => |thread, ids: Nullable, monitors: bool, synchronizers: bool, depth: i32| -> Nullable {
