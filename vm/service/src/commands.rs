@@ -51,7 +51,12 @@ pub static COMMANDS: [Command; 18] = [
         let report = reports::finalizers(thread);
         caught(thread, report)
     }),
-    command(c"GC.heap_dump", &["filename"], c"Write the live objects in HPROF: GC.heap_dump [-all] [-gz=LEVEL] [-overwrite] FILE", heap_dump::command),
+    command(
+        c"GC.heap_dump",
+        &["filename"],
+        c"Write the live objects in HPROF: GC.heap_dump [-all] [-gz=LEVEL] [-overwrite] FILE",
+        heap_dump::command,
+    ),
     command(c"GC.heap_info", &[], c"Describe the heap.", |_, _| Ok(heap_info())),
     command(c"GC.run", &[], c"Run a full collection.", |thread, _| {
         gc::collect(thread, Cause::DiagnosticCommand);
@@ -67,18 +72,23 @@ pub static COMMANDS: [Command; 18] = [
         c"Print all threads; with -l, their synchronizers too.",
         |thread, switches| Ok(thread_dump::text(thread, switches.contains(&"-l"))),
     ),
-    command(c"VM.classloader_stats", &[], c"Print each loader's classes and metaspace.", |thread, _| Ok(reports::class_loaders(thread))),
+    command(c"VM.classloader_stats", &[], c"Print each loader's classes and metaspace.", |thread, _| {
+        Ok(reports::class_loaders(thread))
+    }),
     command(c"VM.command_line", &[], c"Print the command line.", |_, _| Ok(command_line())),
     command(c"VM.flags", &["-all"], c"Print the flags that were set; with -all, every flag.", |_, switches| {
         Ok(if switches.is_empty() { flags().command_line() + "\n" } else { flags().table() })
     }),
     command(c"VM.metaspace", &["basic"], c"Describe the metaspace.", |_, _| Ok(reports::metaspace())),
-    command(c"VM.native_memory", &["summary"], c"Summarise the VM's memory, if NativeMemoryTracking is on.", |_, arguments| {
-        match arguments.iter().find(|argument| !["summary", "detail", "scale=KB"].contains(argument)) {
+    command(
+        c"VM.native_memory",
+        &["summary"],
+        c"Summarise the VM's memory, if NativeMemoryTracking is on.",
+        |_, arguments| match arguments.iter().find(|argument| !["summary", "detail", "scale=KB"].contains(argument)) {
             Some(unknown) => Err(format!("Merapi gives only a summary in KB, and refuses '{unknown}'.")),
             None => Ok(reports::native_memory()),
-        }
-    }),
+        },
+    ),
     command(c"VM.set_flag", &["name", "value"], c"Set a manageable flag: VM.set_flag NAME VALUE", |_, arguments| {
         match arguments {
             [name, value] => set_flag(name, value),

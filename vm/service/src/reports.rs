@@ -35,7 +35,10 @@ pub fn metaspace() -> String {
         let _ = writeln!(text, "{name:>11}: {:9} KB committed, {:9} KB used", usage.committed / KB, usage.used / KB);
     }
     let limit = flags().is_user_set(flag::MaxMetaspaceSize).then(|| flags().get(flag::MaxMetaspaceSize));
-    text + &format!("\nMaxMetaspaceSize: {}\n", limit.map_or("unlimited".to_owned(), |limit| format!("{} KB", limit >> 10)))
+    text + &format!(
+        "\nMaxMetaspaceSize: {}\n",
+        limit.map_or("unlimited".to_owned(), |limit| format!("{} KB", limit >> 10))
+    )
 }
 
 pub fn class_loaders(thread: &mut Thread) -> String {
@@ -48,8 +51,10 @@ pub fn class_loaders(thread: &mut Thread) -> String {
             let [own, parent] = [object, parent].map(|it| it.map_or(0, |it| it.raw().address()));
             let kind = object.map_or("<boot class loader>".to_owned(), |object| object.class().external_name());
             let (count, usage) = (loader.classes().len(), loader.metaspace_usage());
-            let _ = writeln!(text, "{own:#018x}  {parent:#018x}  {count:7} {:9} {:9}  {kind}", usage.committed, usage.used);
-            (loaders, classes, committed, used) = (loaders + 1, classes + count, committed + usage.committed, used + usage.used);
+            let _ =
+                writeln!(text, "{own:#018x}  {parent:#018x}  {count:7} {:9} {:9}  {kind}", usage.committed, usage.used);
+            (loaders, classes, committed, used) =
+                (loaders + 1, classes + count, committed + usage.committed, used + usage.used);
         }
     });
     text + &format!(
@@ -70,7 +75,9 @@ pub fn finalizers(thread: &mut Thread) -> JavaResult<String> {
         format!("{:10}  {name}\n", entry.read(&FINALIZER_COUNT))
     };
     let rows: String = (0..entries.length()).filter_map(|index| entries.element(thread, index)).map(row).collect();
-    Ok(format!("Unreachable instances waiting for finalization\n#instances  class name\n-----------------------\n{rows}"))
+    Ok(format!(
+        "Unreachable instances waiting for finalization\n#instances  class name\n-----------------------\n{rows}"
+    ))
 }
 
 pub fn code_cache() -> String {

@@ -31,7 +31,10 @@ pub(super) fn look_up(class: ClassRef, name: &[u8], descriptor: &[u8]) -> Option
     if !class.loader().is_boot() || !class.name().starts_with(b"java/lang/invoke/") {
         return None;
     }
-    let holder = class.ancestry().find(|&class| declares_any(class))?;
+    // Subclasses of `VarHandle` have ordinary methods that are named after its access modes.
+    let holder =
+        class.ancestry().find(|&class| declares_any(class) || class.declared_method(name, descriptor).is_some());
+    let holder = holder.filter(|&holder| declares_any(holder))?;
     let declaration = holder.methods().pointers().find(|method| method.name() == name && is_declaration(method))?;
     let is_primitive_operation = matches!(
         declaration.intrinsic(),

@@ -115,6 +115,11 @@ impl JavaThread {
         std::ptr::from_ref(self) as usize
     }
 
+    /// The lowest address that Java frames may use.
+    pub fn stack_limit(&self) -> usize {
+        self.stack_limit.get()
+    }
+
     /// The kernel's id of the thread.
     pub fn os_id(&self) -> i32 {
         self.os_id.load(Ordering::Relaxed)
@@ -343,11 +348,6 @@ impl Thread {
             return Err(exceptions::stack_overflow(self));
         }
         Ok(())
-    }
-
-    /// The lowest address that Java frames may use.
-    pub fn stack_limit(&self) -> usize {
-        self.stack_limit.get()
     }
 
     /// Makes `exception` the pending one.

@@ -41,7 +41,8 @@ struct Layout {
 
 impl Layout {
     fn of(class: ClassRef) -> Self {
-        let fields: Vec<_> = class.ancestry().flat_map(instance_fields).map(|field| (field.offset(), field.kind())).collect();
+        let fields: Vec<_> =
+            class.ancestry().flat_map(instance_fields).map(|field| (field.offset(), field.kind())).collect();
         Self { size: fields.iter().map(|&(_, kind)| records::size_of(kind)).sum(), fields }
     }
 }
@@ -109,7 +110,8 @@ pub fn write(stopped: &Stopped, sink: &mut dyn Write) -> io::Result<()> {
 
     // Readers want every name, class and trace before the first segment.
     dump.out.record(Record::Trace, 12).u32(EMPTY_TRACE).u32(0).u32(0);
-    let statics: Vec<_> = classes.iter().map(|&it| dump.announce(it, constants.remove(&it).unwrap_or_default())).collect();
+    let statics: Vec<_> =
+        classes.iter().map(|&it| dump.announce(it, constants.remove(&it).unwrap_or_default())).collect();
     threads.iter().for_each(|&(serial, other)| dump.trace(serial, other));
 
     classes.iter().zip(statics).for_each(|(&class, statics)| dump.class(class, &statics));
@@ -151,7 +153,10 @@ impl Dump<'_> {
             // SAFETY: a mirror is an instance of `Class`.
             let held = reference_id(mirror, unsafe { Offset::new(field.offset()) });
             if held != 0 {
-                statics.push(Static { name: self.name(&[b"<", field.name(), b">"].concat()), value: StaticValue::Held(held) });
+                statics.push(Static {
+                    name: self.name(&[b"<", field.name(), b">"].concat()),
+                    value: StaticValue::Held(held),
+                });
             }
         }
         let name = self.name(b"<constant>");
@@ -179,13 +184,15 @@ impl Dump<'_> {
 
     fn class(&mut self, class: ClassRef, statics: &[Static]) {
         let mirror = mirror_of(class);
-        let kind_of = |it: &Static| if let StaticValue::Field(field) = it.value { field.kind() } else { Kind::Reference };
+        let kind_of =
+            |it: &Static| if let StaticValue::Field(field) = it.value { field.kind() } else { Kind::Reference };
         let statics_size: usize = statics.iter().map(|it| ID_SIZE + 1 + records::size_of(kind_of(it))).sum();
         let field_count = instance_fields(class).count();
         let length = 7 * ID_SIZE + 14 + statics_size + field_count * (ID_SIZE + 1);
         let out = self.out.item(Item::Class, length);
         out.id(class_id(class)).u32(EMPTY_TRACE).id(class.superclass().map_or(0, class_id));
-        for offset in [(&known::CLASS_LOADER_OF_CLASS).into(), hidden::MIRROR_SIGNERS, hidden::MIRROR_PROTECTION_DOMAIN] {
+        for offset in [(&known::CLASS_LOADER_OF_CLASS).into(), hidden::MIRROR_SIGNERS, hidden::MIRROR_PROTECTION_DOMAIN]
+        {
             out.id(reference_id(mirror, offset));
         }
         // Two reserved identifiers, and an empty constant pool.
@@ -207,7 +214,8 @@ impl Dump<'_> {
     fn object(&mut self, object: Object<'_>) {
         let class = object.class();
         // Any other mirror is written as its class, or is what remains of a failed definition.
-        let is_primitive = |kind: Kind| !kind.is_reference() && class_id(arrays::primitive(kind)) == id(Some(object.raw()));
+        let is_primitive =
+            |kind: Kind| !kind.is_reference() && class_id(arrays::primitive(kind)) == id(Some(object.raw()));
         match class.head.shape {
             Shape::Mirror if !Kind::ALL.into_iter().any(is_primitive) => {}
             Shape::ReferenceArray | Shape::PrimitiveArray => self.array(object, class),
@@ -224,7 +232,8 @@ impl Dump<'_> {
     /// An array that no record can hold loses its end.
     fn array(&mut self, array: Object<'_>, class: ClassRef) {
         let kind = class.component().expect("an array has a component").kind();
-        let (item, type_size) = if kind.is_reference() { (Item::ReferenceArray, ID_SIZE) } else { (Item::PrimitiveArray, 1) };
+        let (item, type_size) =
+            if kind.is_reference() { (Item::ReferenceArray, ID_SIZE) } else { (Item::PrimitiveArray, 1) };
         let (header_size, element_size) = (ID_SIZE + 8 + type_size, records::size_of(kind));
         let count = array.length().min((MAX_LENGTH - 1 - header_size) / element_size);
         let out = self.out.item(item, header_size + count * element_size);

@@ -13,8 +13,8 @@ use std::time::Instant;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use merapi_flags::flag;
-use merapi_runtime::{Handle, JavaResult, Thread, exceptions, safepoint, strings};
 use merapi_runtime::gc::{self, Cause};
+use merapi_runtime::{Handle, JavaResult, Thread, exceptions, safepoint, strings};
 
 use crate::{flags, report};
 
@@ -86,7 +86,9 @@ pub fn command(thread: &mut Thread, arguments: &[&str]) -> Result<String, String
             ("-all", value @ ("true" | "false")) => options.only_live = value == "false",
             ("-overwrite", value @ ("true" | "false")) => options.overwrites = value == "true",
             ("-gz", level) => options.gzip_level = gzip_level(level)?,
-            (switch, _) if switch.starts_with('-') => return Err(format!("Unknown argument '{argument}' in diagnostic command.")),
+            (switch, _) if switch.starts_with('-') => {
+                return Err(format!("Unknown argument '{argument}' in diagnostic command."));
+            }
             _ => name.push(argument.strip_prefix("filename=").unwrap_or(argument)),
         }
     }
@@ -104,14 +106,19 @@ pub fn operation(thread: &mut Thread, [path, scope, level]: &[String; 3]) -> Res
 
 /// `HotSpotDiagnosticMXBean.dumpHeap`
 pub fn for_bean(thread: &mut Thread, path: Option<Handle>, only_live: bool) -> JavaResult<()> {
-    let path = path.ok_or_else(|| exceptions::throw(thread, "java/lang/NullPointerException", "Output file name cannot be null."))?;
+    let path = path.ok_or_else(|| {
+        exceptions::throw(thread, "java/lang/NullPointerException", "Output file name cannot be null.")
+    })?;
     let path = strings::to_string(path.get(thread));
     let written = write(thread, path.as_ref(), Options { only_live, ..Options::default() });
     written.map(drop).map_err(|error| exceptions::throw(thread, "java/io/IOException", cause(&error)))
 }
 
 fn gzip_level(text: &str) -> Result<u32, String> {
-    text.parse().ok().filter(|level| (1..=9).contains(level)).ok_or_else(|| format!("Compression level out of range (1-9): {text}"))
+    text.parse()
+        .ok()
+        .filter(|level| (1..=9).contains(level))
+        .ok_or_else(|| format!("Compression level out of range (1-9): {text}"))
 }
 
 fn write_to_text(thread: &mut Thread, path: &str, options: Options) -> String {

@@ -66,7 +66,8 @@ pub struct Writer<'s> {
 
 impl<'s> Writer<'s> {
     pub fn new(sink: &'s mut dyn Write, epoch_millis: i64) -> Self {
-        let mut writer = Self { sink, buffer: Vec::with_capacity(2 * BUFFER_SIZE), open_segment: None, outcome: Ok(()) };
+        let mut writer =
+            Self { sink, buffer: Vec::with_capacity(2 * BUFFER_SIZE), open_segment: None, outcome: Ok(()) };
         writer.bytes(b"JAVA PROFILE 1.0.2\0").u32(ID_SIZE as u32).id(epoch_millis as u64);
         writer
     }

@@ -105,7 +105,7 @@ exports! {
     fn JVM_NewMultiArray(thread, component: ClassRef, lengths: Handle) -> JavaResult<Handle> {
         let lengths = lengths.get(thread).elements::<i32>().to_vec();
         if lengths.is_empty() || lengths.len() > arrays::MAX_DIMENSIONS {
-            return Err(illegal_argument(thread, "Wrong number of dimensions"));
+            return Err(exceptions::throw_plain(thread, ILLEGAL_ARGUMENT));
         }
         let class = array_class(thread, component, lengths.len())?;
         objects::new_multi_array(thread, class, &lengths)
