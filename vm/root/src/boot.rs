@@ -21,6 +21,7 @@ pub(crate) fn start(options: VmOptions) -> Result<Thread, String> {
     merapi_runtime::start(options)?;
     merapi_baseline::start();
     merapi_natives::start()?;
+    merapi_service::start(Default::default);
     out_of_memory::install();
     shutdown::at_exit(|_| gc::log_exit());
     let mut thread = lifecycle::attach().map_err(|error| format!("Could not attach the main thread: {error}"))?;
@@ -51,7 +52,8 @@ fn start_library(thread: &mut Thread) -> JavaResult<()> {
         shutdown::halt(thread, 1);
     }
     invoke::call_named(thread, system, "initPhase3", "()V", &[])?;
-    signals::start_dispatcher(thread)
+    signals::start_dispatcher(thread)?;
+    merapi_service::booted(thread)
 }
 
 fn create_main_thread(thread: &mut Thread) -> JavaResult<()> {

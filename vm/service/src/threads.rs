@@ -161,7 +161,7 @@ fn frame(thread: &Thread, activation: &Activation) -> Frame {
 /// The lock stack does not say which frame made an entry, but the frames' code says how many each has made. Where the
 /// two disagree, as when a lock was elided or taken through JNI, the frames stay unknown.
 fn monitors(thread: &Thread, other: &JavaThread, activations: &[Activation]) -> Vec<(Handle, Option<usize>)> {
-    let mut locked: Vec<_> = other.locked_objects().map(|object| thread.handle_raw(object)).collect();
+    let mut locked: Vec<_> = other.lock_entries().map(|object| thread.handle_raw(object)).collect();
     locked.reverse();
     let mut frames: Vec<_> =
         activations.iter().enumerate().flat_map(|(index, it)| vec![index; locks_held(it)]).collect();

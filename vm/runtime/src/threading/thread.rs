@@ -145,6 +145,12 @@ impl JavaThread {
         first_entries.filter_map(|entry| unsafe { ObjectRef::from_address(entry) })
     }
 
+    /// The object of each monitor entry that a current or stopped thread has made, recursive ones too, oldest first.
+    pub fn lock_entries(&self) -> impl Iterator<Item = ObjectRef> {
+        // SAFETY: the lock stack is a root.
+        self.lock_stack().iter().filter_map(|entry| unsafe { ObjectRef::from_address(entry.get() & !RECURSIVE_LOCK) })
+    }
+
     /// The object whose monitor the thread is waiting on or trying to enter.
     pub fn awaited_monitor(&self) -> Option<ObjectRef> {
         // SAFETY: the word is a root.

@@ -64,7 +64,7 @@ fn start(thread: &mut Thread) -> JavaResult<()> {
     if COLLECTIONS.set(sender).is_err() {
         return Ok(());
     }
-    statistics::observe(|collection| drop(COLLECTIONS.wait().try_send(*collection)));
+    statistics::observe(|collection| _ = COLLECTIONS.wait().try_send(*collection));
     lifecycle::start_service(thread, "Notification Thread", move |thread| {
         while let Ok(collection) = thread.blocked(|| collections.recv()) {
             thread.scope(|thread| {
