@@ -62,7 +62,10 @@ pub fn verify<E: Environment>(class: &ClassFile<'_>, environment: &mut E) -> Res
         ..50 => verifier.verify_methods(Mode::Inference),
         50 => verifier.verify_methods(Mode::StackMaps).or_else(|error| match *error {
             Error::Environment(_) => Err(error),
-            _ => verifier.verify_methods(Mode::Inference),
+            _ => verifier.verify_methods(Mode::Inference).map_err(|second| match *second {
+                Error::Environment(_) => second,
+                _ => error,
+            }),
         }),
         _ => verifier.verify_methods(Mode::StackMaps),
     };

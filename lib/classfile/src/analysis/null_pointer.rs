@@ -170,8 +170,8 @@ impl Method<'_> {
             Instruction::Const(Literal::Null) => "null".into(),
             Instruction::Const(Literal::Int(value)) => value.to_string(),
             Instruction::ArrayLoad(Kind::Int | Kind::Reference) => {
-                let parts = [operand(0, inner_detail), operand(1, detail)];
-                let [array, index] = parts.map(|part| part.unwrap_or("...".into()));
+                let array = operand(0, inner_detail).unwrap_or("<array>".into());
+                let index = operand(1, detail).unwrap_or("...".into());
                 format!("{array}[{index}]")
             }
             Instruction::GetStatic(index) => format!("{}.{}", holder_name(self.pool, index), name(index)),

@@ -133,7 +133,8 @@ impl<'a> Inliner<'a> {
         self.search(
             entry,
             |_| true,
-            |_| true,
+            // A nested subroutine can return for this one.
+            |target, next| [Some(target), Some(next)],
             |bci| {
                 found |= matches!(self.decode(bci).0, Instruction::Ret(local) if own.is_none_or(|own| own == local));
             },
@@ -148,12 +149,13 @@ impl<'a> Inliner<'a> {
         }
     }
 
-    /// Visits what `entry` reaches through the instructions that `admits`, stepping over the calls that `resumes`.
+    /// Visits what `entry` reaches through the instructions that `admits`. `after_call` is given a `jsr`'s target and
+    /// the next bci, and says where to go on.
     fn search(
         &self,
         entry: u32,
         admits: impl Fn(u32) -> bool,
-        mut resumes: impl FnMut(u32) -> bool,
+        mut after_call: impl FnMut(u32, u32) -> [Option<u32>; 2],
         mut visit: impl FnMut(u32),
     ) {
         let length = self.code.bytecode().len();
@@ -167,7 +169,7 @@ impl<'a> Inliner<'a> {
             visit(bci);
             pending.extend(self.code.handlers().filter(|handler| handler.covers(bci)).map(|handler| handler.target));
             match self.decode(bci) {
-                (Instruction::Jsr(target), next) => pending.extend(resumes(target).then_some(next)),
+                (Instruction::Jsr(target), next) => pending.extend(after_call(target, next).into_iter().flatten()),
                 (instruction, next) => {
                     instruction.for_each_target(|target| pending.push(target));
                     pending.extend(instruction.falls_through().then_some(next));
@@ -185,7 +187,7 @@ impl<'a> Inliner<'a> {
             self.search(
                 self.copies[copy].entry,
                 |bci| self.resolve(copy, bci).is_none(),
-                |entry| *returning.entry(entry).or_insert_with(|| self.returns(entry)),
+                |entry, next| [None, returning.entry(entry).or_insert_with(|| self.returns(entry)).then_some(next)],
                 |bci| members.push(bci),
             );
             members.sort_unstable();
