@@ -19,6 +19,7 @@ known! {
 /// Starts the VM with the calling thread as its main thread. Fails with what to tell the user.
 pub(crate) fn start(options: VmOptions) -> Result<Thread, String> {
     merapi_runtime::start(options)?;
+    merapi_crash::install();
     merapi_baseline::start();
     merapi_natives::start()?;
     merapi_service::start(Default::default);

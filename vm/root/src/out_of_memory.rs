@@ -1,6 +1,5 @@
 //! What the flags ask for at the first `OutOfMemoryError`.
 
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use merapi_flags::flag;
@@ -19,7 +18,7 @@ fn act(thread: &mut Thread, message: &str) {
     let commands = flags.get(flag::OnOutOfMemoryError);
     if !commands.is_empty() {
         println!("#\n# java.lang.OutOfMemoryError: {message}\n# -XX:OnOutOfMemoryError=\"{commands}\"");
-        thread.blocked(|| commands.split([';', '\n']).map(str::trim).filter(|it| !it.is_empty()).for_each(run));
+        thread.blocked(|| merapi_crash::commands::run_all(&commands));
     }
     if flags.get(flag::CrashOnOutOfMemoryError) {
         println!("Aborting due to java.lang.OutOfMemoryError: {message}");
@@ -28,15 +27,5 @@ fn act(thread: &mut Thread, message: &str) {
     if flags.get(flag::ExitOnOutOfMemoryError) {
         println!("Terminating due to java.lang.OutOfMemoryError: {message}");
         shutdown::halt(thread, 3);
-    }
-}
-
-/// The user wrote this as a shell command. Only the process id is put into it.
-fn run(command: &str) {
-    let parts: Vec<_> = command.split("%%").map(|part| part.replace("%p", &std::process::id().to_string())).collect();
-    let command = parts.join("%");
-    println!("#   Executing /bin/sh -c \"{command}\"...");
-    if let Err(error) = Command::new("/bin/sh").args(["-c", &command]).status() {
-        println!("#   Could not run it: {error}");
     }
 }

@@ -58,7 +58,7 @@ pub fn start(options: VmOptions) -> Result<(), String> {
 }
 
 /// Ends the process when the VM cannot go on and no Java error can say so.
+#[track_caller]
 pub fn fatal(message: &str) -> ! {
-    eprintln!("Merapi cannot continue: {message}");
-    std::process::abort()
+    panic!("{message}")
 }

@@ -66,7 +66,6 @@ declare! {
     ConcGCThreads: uint = 0, "product";
     ConditionalMoveLimit: intx = 3, "C2 pd product", [0, 2_147_483_647];
     ContendedPaddingWidth: intx = 128, "product", [0, 8192];
-    CreateCoredumpOnCrash: bool = true, "product";
     CriticalJNINatives: bool = false, "product";
     DisplayVMOutputToStdout: bool = false, "product";
     DoReserveCopyInSuperWord: bool = true, "C2 product";
@@ -82,10 +81,6 @@ declare! {
     EliminateNestedLocks: bool = true, "C2 product";
     EnableContended: bool = true, "product";
     EnableDynamicAgentLoading: bool = true, "product";
-    ErrorFile: ccstr = "", "product";
-    ErrorFileToStderr: bool = false, "product";
-    ErrorFileToStdout: bool = false, "product";
-    ErrorLogTimeout: uint64_t = 120, "product", [0, 9_223_372_036_854_775];
     EscapeAnalysisTimeout: double = 20.0, "C2 product", [0.0, f64::MAX];
     EstimateArgEscape: bool = true, "product";
     ExecutingUnitTests: bool = false, "product";
@@ -208,7 +203,6 @@ declare! {
     OldPLABSize: size_t = 1024, "product";
     OldSize: size_t = 5_452_592, "product";
     OmitStackTraceInFastThrow: bool = true, "product";
-    OnError: ccstrlist = "", "product";
     OptimizeFill: bool = true, "C2 product";
     OptimizePtrCompare: bool = true, "C2 product";
     OptimizeStringConcat: bool = true, "C2 product";
@@ -301,7 +295,6 @@ declare! {
     StringTableSize: uintx = 65536, "product", [128, 16 << 20];
     SuperWordLoopUnrollAnalysis: bool = true, "C2 pd product";
     SuperWordReductions: bool = true, "C2 product";
-    SuppressFatalErrorMessage: bool = false, "product";
     SurvivorPadding: uintx = 3, "product", [0, 4_294_967_295];
     SweeperThreshold: double = 0.5, "product", [0.0, 100.0];
     TLABAllocationWeight: uintx = 35, "product", [0, 100];

@@ -150,6 +150,15 @@ declare! {
     ShowHiddenFrames: bool = false, "diagnostic" => "Keep lambda and method handle frames in stack traces.";
     AutoBoxCacheMax: intx = 128, "C2 product", [0, 2_147_483_647] => "Largest Integer that boxing shares.";
     MaxFDLimit: bool = true, "product" => "Raise the limit on open files to its maximum.";
+    CreateCoredumpOnCrash: bool = true, "product"
+        => "After a crash, abort so that the system may dump core; otherwise exit with status 1.";
+    ErrorFile: ccstr = "", "product" => "Where a crash report goes; %p is the process id.";
+    ErrorFileToStderr: bool = false, "product" => "Write a crash report to standard error.";
+    ErrorFileToStdout: bool = false, "product" => "Write a crash report to standard output.";
+    ErrorLogTimeout: uint64_t = 120, "product", [0, 9_223_372_036_854_775]
+        => "Seconds after which an unfinished crash report is given up.";
+    OnError: ccstrlist = "", "product" => "Shell commands, separated by semicolons, to run after a crash.";
+    SuppressFatalErrorMessage: bool = false, "product" => "Write no crash report.";
     ReduceSignalUsage: bool = false, "product" => "Leave SIGINT, SIGTERM, SIGHUP and SIGQUIT alone (-Xrs).";
     UsePerfData: bool = true, "product" => "Publish counters for jps and jstat.";
     PerfDisableSharedMem: bool = false, "product" => "Keep those counters out of the temporary directory.";

@@ -53,6 +53,14 @@ fn fill_hole(thread: &Thread, object: ObjectRef) -> Option<JniRef> {
     Some(JniRef(slot))
 }
 
+/// The wrapper of a synchronized native method finds what to unlock in one of the method's arguments.
+fn may_unlock_later(thread: &Thread, local: JniRef) -> bool {
+    // SAFETY: the word is among the thread's handles.
+    let address = unsafe { *(local.0 as *const usize) };
+    thread.locked_objects().any(|locked| locked.address() == address)
+        && thread.find_activation(|activation| Some(activation.method.access().is_synchronized())) == Some(true)
+}
+
 fn new_root(thread: &mut Thread, object: Option<Handle>, owner: Owner, kind: usize) -> JavaResult<JniRef> {
     let Some(object) = object else { return Ok(JniRef::NULL) };
     let slot = roots::try_add(owner, Some(object.raw()));
@@ -106,7 +114,7 @@ pub unsafe extern "C" fn pop_frame(env: Env, result: JniRef) -> JniRef {
 pub unsafe extern "C" fn delete_local(env: Env, reference: JniRef) {
     let delete = |thread: &mut Thread| {
         let (slot, top) = (reference.0, thread.head.handle_top.get());
-        if !(thread.first_handle()..top).contains(&slot) {
+        if !(thread.first_handle()..top).contains(&slot) || may_unlock_later(thread, reference) {
             return;
         }
         // SAFETY: the word is among the thread's handles.

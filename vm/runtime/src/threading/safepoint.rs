@@ -116,7 +116,12 @@ pub fn answer_requests(thread: &mut Thread) -> JavaResult<()> {
     if is_suspended() {
         wait_blocked(thread, is_suspended);
     }
+    let has_faulted = thread.requests.fetch_and(!request::MEMORY_FAULT, Ordering::SeqCst) & request::MEMORY_FAULT != 0;
     yield_now(thread);
+    if has_faulted {
+        let message = "a fault occurred in an unsafe memory access operation";
+        return Err(crate::exceptions::throw(thread, "java/lang/InternalError", message));
+    }
     throw_if_stopped(thread)
 }
 
@@ -142,6 +147,11 @@ impl JavaThread {
         self.stop_exception.store(exception.raw().address() as u64, Ordering::SeqCst);
         self.request(request::STOP);
         self.wake_for_interrupt();
+    }
+
+    /// An access through `Unsafe` has faulted: the thread throws `InternalError` at its next poll.
+    pub fn report_memory_fault(&self) {
+        self.request(request::MEMORY_FAULT);
     }
 
     /// `Thread.suspend`: the thread waits at its next poll until it is resumed.

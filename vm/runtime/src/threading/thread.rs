@@ -25,6 +25,7 @@ const WORD: usize = size_of::<usize>();
 pub(super) mod request {
     pub const STOP: u32 = 1;
     pub const SUSPEND: u32 = 1 << 1;
+    pub const MEMORY_FAULT: u32 = 1 << 2;
 }
 
 /// A thread that the VM knows. It is never freed, only reused, so a stale pointer to one is harmless. Its `Cell`s
