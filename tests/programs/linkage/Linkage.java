@@ -5,6 +5,7 @@ import static support.Check.classBytes;
 import static support.Check.hot;
 import static support.Check.hotRun;
 import static support.Check.once;
+import static support.Check.onceRun;
 import static support.Check.thrown;
 
 import java.util.List;
@@ -118,6 +119,10 @@ public class Linkage {
             return field;
         }
 
+        public static void offer(Acceptor acceptor) {
+            acceptor.accept(field);
+        }
+
         public void accept(Shared shared) {}
     }
 
@@ -143,7 +148,7 @@ public class Linkage {
             hot(() -> Provider.make());
             hot(() -> Provider.field);
             once(() -> new Sub());
-            once(() -> new Implementor());
+            onceRun(() -> Provider.offer(new Implementor()));
         }
     }
 

@@ -5,7 +5,10 @@ use merapi_classfile::MethodAccess;
 use super::constants;
 use super::resolver::{Refusal, Resolution, Resolver};
 use crate::loading::{describe, dotted, modules};
+use crate::metadata::ClassFlags;
 use crate::{ClassRef, JavaResult, Thread, exceptions};
+
+const FIRST_VERSION_WITH_NESTS: u16 = 55;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Denial {
@@ -68,9 +71,7 @@ pub(super) fn may_use_member(
         return Ok(true);
     }
     if access.is_private() {
-        return Ok(
-            from.is_in_package_of(&holder) && find_nest_host(resolver, from)? == find_nest_host(resolver, holder)?
-        );
+        return Ok(find_nest_host(resolver, from)? == find_nest_host(resolver, holder)?);
     }
     let is_related = || access.is_static() || named.is_subtype_of(from) || from.is_subtype_of(named);
     Ok(from.is_in_package_of(&holder) || access.is_protected() && from.is_subtype_of(holder) && is_related())
@@ -82,13 +83,10 @@ pub fn nest_host(thread: &mut Thread, class: ClassRef) -> JavaResult<ClassRef> {
 }
 
 fn find_nest_host(resolver: &mut Resolver<'_>, class: ClassRef) -> Resolution<ClassRef> {
-    const FIRST_VERSION_WITH_NESTS: u16 = 55;
     if let Some(host) = class.nest_host.load() {
         return Ok(host);
     }
-    let claim =
-        class.attributes().nest_host(class.pool()).filter(|_| class.major_version() >= FIRST_VERSION_WITH_NESTS);
-    let claimed = match claim.map(|index| constants::class(resolver, class, index)).transpose() {
+    let claimed = match claimed_host(class).map(|index| constants::class(resolver, class, index)).transpose() {
         Ok(claimed) => claimed,
         Err(Refusal::Thrown(thrown)) => {
             let error = resolver.thread().catch(thrown);
@@ -99,11 +97,37 @@ fn find_nest_host(resolver: &mut Resolver<'_>, class: ClassRef) -> Resolution<Cl
         }
         Err(refusal) => return Err(refusal),
     };
-    let lists_class = |host: &ClassRef| {
-        let mut members = host.attributes().nest_members(host.pool());
-        host.major_version() >= FIRST_VERSION_WITH_NESTS
-            && host.is_in_package_of(&class)
-            && members.any(|index| host.pool().class_name(index) == class.name())
+    Ok(class.nest_host.publish(claimed.filter(|&host| nest_objection(class, host).is_none()).unwrap_or(class)))
+}
+
+/// The pool index of the class's `NestHost`.
+fn claimed_host(class: ClassRef) -> Option<u16> {
+    class.attributes().nest_host(class.pool()).filter(|_| class.major_version() >= FIRST_VERSION_WITH_NESTS)
+}
+
+/// Why `class` is not in the nest of `host`.
+fn nest_objection(class: ClassRef, host: ClassRef) -> Option<&'static str> {
+    if !host.is_in_package_of(&class) {
+        return Some("types are in different packages");
+    }
+    let mut members = host.attributes().nest_members(host.pool());
+    let is_listed = host.major_version() >= FIRST_VERSION_WITH_NESTS
+        && members.any(|index| host.pool().class_name(index) == class.name());
+    (!is_listed).then_some("current type is not listed as a nest member")
+}
+
+/// The end of the message for a member that `from` may not use: where the classes are, and any broken claim to a nest.
+pub(super) fn denial_details(thread: &Thread, from: ClassRef, holder: ClassRef, is_private: bool) -> String {
+    let broken_claim = |class: ClassRef| {
+        let index = claimed_host(class).filter(|_| is_private && !class.flags.contains(ClassFlags::HIDDEN))?;
+        let host = class.loader().find_loaded(class.pool().class_name(index))?;
+        let [member, claimed] =
+            [class, host].map(|it| format!("{} (loader: {})", *it, describe::loader(thread, it.loader())));
+        Some(format!("Type {member} is not a nest member of type {claimed}: {}", nest_objection(class, host)?))
     };
-    Ok(class.nest_host.publish(claimed.filter(lists_class).unwrap_or(class)))
+    let places = describe::places(thread, from, holder);
+    match [holder, from].into_iter().filter_map(broken_claim).collect::<Vec<_>>().join(", ") {
+        claims if claims.is_empty() => format!("({places})"),
+        claims => format!("({places}), ({claims})"),
+    }
 }

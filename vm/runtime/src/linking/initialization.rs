@@ -54,7 +54,7 @@ fn constrain_overriders(thread: &mut Thread, class: ClassRef) -> JavaResult<()> 
         if let Err(disputed) = constraints::impose(own.descriptor(), class.loader(), holder.loader()) {
             let message = format!(
                 "loader constraint violation for class {class}: when selecting overriding method '{}' the class loader {} of the \
-                 selected method's type {class} and the class loader {} for its super type {} have different Class objects for the \
+                 selected method's type {class}, and the class loader {} for its super type {} have different Class objects for the \
                  type {} used in the signature ({}; {})",
                 own.external_name(),
                 describe::loader(thread, class.loader()),

@@ -69,8 +69,8 @@ pub(super) fn field(resolver: &mut Resolver<'_>, query: MemberQuery<'_>) -> Reso
     let (Some(from), holder) = (from, field.class()) else { return Ok(field) };
     if !access::may_use_member(resolver, from, class, holder, field.access().bits())? {
         let visibility = visibility(MethodAccess::from_bits_retain(field.access().bits()));
-        let places = describe::places(resolver.thread(), from, holder);
-        let message = format!("class {} tried to access {visibility}field {}.{} ({places})", *from, *holder, shown());
+        let places = access::denial_details(resolver.thread(), from, holder, field.access().is_private());
+        let message = format!("class {} tried to access {visibility}field {}.{} {places}", *from, *holder, shown());
         return Err(Refusal::illegal_access(message));
     }
     constraints::impose(descriptor, from.loader(), holder.loader()).map_err(|disputed| {
@@ -106,7 +106,8 @@ pub(super) fn method(
         return Err(Refusal::incompatible(match (kind, class.is_interface()) {
             (InvokeKind::Virtual, true) => format!("Found interface {}, but class was expected", *class),
             (_, true) => format!("Method {} must be InterfaceMethodref constant", shown()),
-            (_, false) => format!("Found class {}, but interface was expected", *class),
+            (InvokeKind::Interface, false) => format!("Found class {}, but interface was expected", *class),
+            (_, false) => format!("Method {} must be Methodref constant", shown()),
         }));
     }
     if kind == InvokeKind::Interface && !names_interface {
@@ -131,10 +132,11 @@ fn check_use(resolver: &mut Resolver<'_>, from: ClassRef, query: MemberQuery<'_>
     let holder = method.class();
     let is_array_clone = query.class.is_array() && query.name == b"clone";
     if !is_array_clone && !access::may_use_member(resolver, from, query.class, holder, method.access().bits())? {
-        let (visibility, places) = (visibility(method.access()), describe::places(resolver.thread(), from, holder));
+        let visibility = visibility(method.access());
+        let places = access::denial_details(resolver.thread(), from, holder, method.access().is_private());
         let abstractness = if method.access().is_abstract() { "abstract " } else { "" };
         return Err(Refusal::illegal_access(format!(
-            "class {} tried to access {abstractness}{visibility}method '{}' ({places})",
+            "class {} tried to access {abstractness}{visibility}method '{}' {places}",
             *from,
             method.external_name()
         )));

@@ -155,11 +155,12 @@ fn derive(thread: &mut Thread, definition: &Definition<'_>) -> JavaResult<Result
 fn checked_name<'n>(thread: &mut Thread, definition: &Definition<'n>, file: &'n ClassFile<'_>) -> JavaResult<&'n [u8]> {
     let name = definition.name.unwrap_or(file.name());
     if name != file.name() && definition.hidden.is_none() {
-        let message = format!("{} (wrong name: {})", mutf8::to_string(file.name()), mutf8::to_string(name));
+        let message = format!("{} (wrong name: {})", mutf8::to_string(name), mutf8::to_string(file.name()));
         return Err(exceptions::throw(thread, "java/lang/NoClassDefFoundError", message));
     }
     if name.starts_with(b"java/") && !definition.loader.is_privileged() {
-        let message = format!("Prohibited package name: {}", dotted(descriptor::package_of(name)));
+        let (loader, package) = (describe::loader(thread, definition.loader), dotted(descriptor::package_of(name)));
+        let message = format!("Class loader (instance of): {loader} tried to load prohibited package name: {package}");
         return Err(exceptions::throw(thread, "java/lang/SecurityException", message));
     }
     Ok(name)
