@@ -36,12 +36,11 @@ pub enum Symbol {
     /// and otherwise zero. It keeps every register.
     FindSupertype,
     /// A word that stands in for a method's head. Its entry selects the interface method for the selector in the
-    /// first scratch word, and jumps to it.
+    /// thread's first scratch word, and jumps to it.
     InterfaceMiss,
-    /// `()`: deoptimises the calling frame, whose speculation failed.
-    FailedGuard,
-    /// `(integer result, floating-point result)`: deoptimises the calling frame, to which a call has just returned.
-    ReturnToInvalidCode,
+    /// Deoptimises the calling frame. That is at an exit, or else has been returned to though its code is invalid:
+    /// then the arguments are the integer and the floating-point result.
+    Deoptimize,
     /// The method's own entry stub. The interpreter takes any call that finds the stack full or a safepoint pending.
     Interpreter,
 }
@@ -52,8 +51,17 @@ pub enum Referent {
     Class(ClassId),
     Method(MethodId),
     Selector(u32),
-    /// The id is the address of a root slot.
+    /// Stands for the address of the object's root slot.
     Object(ObjectId),
+}
+
+/// What the graph does not say about the classes and objects that it names.
+pub trait Environment {
+    /// The field of that name in the class's head.
+    fn supertype_offset(&self, class: ClassId) -> u32;
+
+    /// The address of a root slot that holds the object for as long as the code lives.
+    fn root_slot(&self, object: ObjectId) -> u32;
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -131,15 +139,14 @@ impl Backend {
         Self { isa, context: Context::new() }
     }
 
-    /// `supertype_offset` gives the field of that name in a class's head.
     pub fn compile(
         &mut self,
         graph: &Graph,
         entry: Entry,
-        supertype_offset: &dyn Fn(ClassId) -> u32,
+        environment: &dyn Environment,
     ) -> Result<MachineCode, Error> {
         self.context.clear();
-        let lowered = lower::lower(graph, &mut self.context.func, supertype_offset);
+        let lowered = lower::lower(graph, &mut self.context.func, environment);
         let compiled = self
             .context
             .compile(&*self.isa, &mut ControlPlane::default())

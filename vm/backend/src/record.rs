@@ -7,9 +7,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::flow::Flow;
 use crate::tables::{Home, PackedSource, Scope, Source, Stop, StopKind, Tables, VirtualObject};
-use crate::{Error, Referent};
+use crate::{Environment, Error, Referent};
 
-pub(crate) struct Recorder {
+pub(crate) struct Recorder<'a> {
+    environment: &'a dyn Environment,
     /// By value. The return address's home stands for none.
     homes: Vec<Home>,
     /// By home, the position at which its latest value dies.
@@ -29,9 +30,10 @@ pub(crate) struct Recorder {
     referents: FxHashSet<Referent>,
 }
 
-impl Recorder {
-    pub fn new(graph: &Graph) -> Self {
+impl<'a> Recorder<'a> {
+    pub fn new(graph: &Graph, environment: &'a dyn Environment) -> Self {
         Self {
+            environment,
             homes: vec![Home::RETURN_ADDRESS; graph.nodes.len()],
             busy_until: vec![u32::MAX],
             scope_of_state: vec![None; graph.states.len()],
@@ -55,7 +57,7 @@ impl Recorder {
             Referent::Class(class) => class.0,
             Referent::Method(method) => method.0,
             Referent::Selector(address) => address,
-            Referent::Object(object) => object.0,
+            Referent::Object(object) => self.environment.root_slot(object),
         }
     }
 

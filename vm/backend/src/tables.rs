@@ -101,7 +101,8 @@ pub struct VirtualObject {
 pub enum StopKind {
     Call {
         result: Type,
-        is_java: bool,
+        /// Whether the code counts on it not to throw, if it has no handler.
+        is_speculative: bool,
         /// The offset of the code that catches what the call throws.
         handler: Option<NonZeroU32>,
     },

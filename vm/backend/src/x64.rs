@@ -3,8 +3,8 @@
 //! ```text
 //! entry:    cmp rsp, [r15 + poll] ; jb interpreter     if the method calls others
 //!           Cranelift's code, with each guard's jump turned from its trap to its exit
-//! exits:    call failed_guard                          one for each frame state and blame
-//! invalid:  mov rdi, rax ; movq rsi, xmm0 ; call return_to_invalid_code
+//! exits:    call deoptimize                            one for each frame state and blame
+//! invalid:  mov rdi, rax ; movq rsi, xmm0 ; call deoptimize
 //! ```
 
 use std::mem::offset_of;
@@ -76,7 +76,7 @@ impl Assembler {
     }
 }
 
-pub(crate) fn link(compiled: &CompiledCode, lowered: Lowered, entry: Entry) -> Result<MachineCode, Error> {
+pub(crate) fn link(compiled: &CompiledCode, lowered: Lowered<'_>, entry: Entry) -> Result<MachineCode, Error> {
     let Lowered { mut recorder, marks, symbols, homes, calls_java } = lowered;
     let buffer = &compiled.buffer;
     let unexpected = |what: &str| Error::Cranelift(format!("unexpected {what}"));
@@ -123,7 +123,7 @@ pub(crate) fn link(compiled: &CompiledCode, lowered: Lowered, entry: Entry) -> R
                     .ok_or_else(|| unexpected("form of a conditional trap"))?;
                 let stop = &mut recorder.stops[stop as usize];
                 if stop.return_offset == 0 {
-                    code.branch(&CALL, Symbol::FailedGuard);
+                    code.branch(&CALL, Symbol::Deoptimize);
                     stop.return_offset = code.offset();
                 }
                 let distance = stop.return_offset - (CALL.len() + 4 + jump_end) as u32;
@@ -138,7 +138,7 @@ pub(crate) fn link(compiled: &CompiledCode, lowered: Lowered, entry: Entry) -> R
     let invalid_return_offset = code.offset();
     if !recorder.stops.is_empty() {
         code.bytes.extend_from_slice(&RESULTS_TO_ARGUMENTS);
-        code.branch(&CALL, Symbol::ReturnToInvalidCode);
+        code.branch(&CALL, Symbol::Deoptimize);
         code.bytes.push(BREAKPOINT);
     }
 

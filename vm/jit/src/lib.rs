@@ -1,1 +1,33 @@
-//! Tiering policy, compiler threads, code installation and deoptimisation.
+//! Decides what to compile and when, runs the optimiser and the back end, and looks after the code that they make:
+//! installing it, walking its frames, deoptimising it and freeing it.
+
+mod code;
+mod compiler;
+mod counters;
+mod deoptimization;
+mod frames;
+mod install;
+mod invariants;
+mod policy;
+mod query;
+mod queue;
+mod registry;
+mod report;
+mod routines;
+mod settings;
+mod stubs;
+mod sweeper;
+mod x64;
+
+use merapi_flags::ExecutionMode;
+use merapi_runtime::{hooks, options, shutdown};
+pub use report::totals;
+
+/// Puts the tiering policy in charge. Compiler threads start when there is work for them.
+pub fn start() {
+    shutdown::at_exit(|_| report::print_summaries());
+    if options().mode != ExecutionMode::Interpreted {
+        merapi_baseline::set_tiering(&policy::Policy);
+        hooks::add_listener(&invariants::Watcher);
+    }
+}

@@ -22,7 +22,8 @@ pub(crate) fn start(options: VmOptions) -> Result<Thread, String> {
     merapi_crash::install();
     merapi_baseline::start();
     merapi_natives::start()?;
-    merapi_service::start(Default::default);
+    merapi_service::start(merapi_jit::totals);
+    merapi_jit::start();
     out_of_memory::install();
     shutdown::at_exit(|_| gc::log_exit());
     let mut thread = lifecycle::attach().map_err(|error| format!("Could not attach the main thread: {error}"))?;

@@ -175,7 +175,6 @@ declare! {
     MaxMetaspaceExpansion: size_t = 5_452_592, "product";
     MaxMetaspaceFreeRatio: uintx = 70, "product", [0, 100];
     MaxNodeLimit: intx = 80000, "C2 product", [1000, 715_827_882];
-    MaxRecursiveInlineLevel: intx = 1, "C2 product", [0, 2_147_483_647];
     MaxVectorSize: intx = 64, "C2 product", [0, 2_147_483_647];
     MetaspaceReclaimPolicy: ccstr = "balanced", "product";
     MethodFlushing: bool = true, "product";
@@ -252,7 +251,6 @@ declare! {
     PromotedPadding: uintx = 3, "product", [0, 4_294_967_295];
     QueuedAllocationWarningCount: uintx = 0, "product";
     RTMRetryCount: int = 5, "ARCH product", [0, 2_147_483_647];
-    RangeCheckElimination: bool = true, "product";
     ReassociateInvariants: bool = true, "C2 product";
     RecordDynamicDumpInfo: bool = false, "product";
     ReduceBulkZeroing: bool = true, "C2 product";
@@ -322,7 +320,6 @@ declare! {
     Tier3InvokeNotifyFreqLog: intx = 10, "product", [0, 30];
     Tier3LoadFeedback: intx = 5, "product", [0, 2_147_483_647];
     Tier4LoadFeedback: intx = 3, "product", [0, 2_147_483_647];
-    TieredCompileTaskTimeout: intx = 50, "product", [0, i64::MAX];
     TieredRateUpdateMaxTime: intx = 25, "product", [0, i64::MAX];
     TieredRateUpdateMinTime: intx = 1, "product", [0, i64::MAX];
     TimeLinearScan: bool = false, "C1 product";
@@ -354,7 +351,6 @@ declare! {
     UseCLMUL: bool = false, "ARCH product";
     UseCMoveUnconditionally: bool = false, "C2 product";
     UseCodeAging: bool = true, "product";
-    UseCodeCacheFlushing: bool = true, "product";
     UseCompressedClassPointers: bool = false, "product lp64_product";
     UseCompressedOops: bool = false, "product lp64_product";
     UseCondCardMark: bool = false, "product";
@@ -405,7 +401,6 @@ declare! {
     UseStoreImmI16: bool = true, "ARCH product";
     UseStringDeduplication: bool = false, "product";
     UseSubwordForMaxVector: bool = true, "C2 product";
-    UseSuperWord: bool = true, "C2 product";
     UseThreadPriorities: bool = true, "pd product";
     UseTypeProfile: bool = true, "product";
     UseTypeSpeculation: bool = true, "C2 product";

@@ -124,6 +124,16 @@ declare! {
     InlineSmallCode: intx = 1000, "C2 pd product", [0, 2_147_483_647]
         => "Machine code size above which a compiled method is not inlined; by default 2500.";
     MaxInlineLevel: intx = 15, "C2 product", [0, 2_147_483_647] => "Deepest nesting of inlined calls.";
+    MaxRecursiveInlineLevel: intx = 1, "C2 product", [0, 2_147_483_647]
+        => "How often a method may be inlined into itself.";
+    RangeCheckElimination: bool = true, "product"
+        => "Take array bounds checks out of counted loops.";
+    UseSuperWord: bool = true, "C2 product"
+        => "Vectorise simple loops.";
+    TieredCompileTaskTimeout: intx = 50, "product", [0, i64::MAX]
+        => "Milliseconds without a call after which a method loses its place in the compile queue.";
+    UseCodeCacheFlushing: bool = true, "product"
+        => "Evict older code when the code cache is full.";
     DoEscapeAnalysis: bool = true, "C2 product" => "Find objects that never leave compiled code.";
     EliminateAllocations: bool = true, "C2 product" => "Replace such objects by their fields.";
     EliminateLocks: bool = true, "C2 product" => "Drop locking of such objects, and merge adjacent locks.";
@@ -190,11 +200,14 @@ declare! {
     ScavengeALotInterval: uintx = 100, "product", [1, 4_294_967_295]
         => "Chances to collect between two collections of ScavengeALot.";
     DeoptimizeALot: bool = false, "product" => "Discard optimised frames far more often than needed.";
-    DeoptimizeALotInterval: uintx = 100, "product", [1, 4_294_967_295]
-        => "Chances to deoptimise between two deoptimisations of DeoptimizeALot.";
+    DeoptimizeALotInterval: uintx = 1000, "product", [1, 4_294_967_295]
+        => "Microseconds between two deoptimisations of DeoptimizeALot.";
     VerifyAfterGC: bool = false, "product" => "Check the heap after collections.";
     VerifyAfterGCInterval: uintx = 1, "product", [1, 4_294_967_295]
         => "Collections between two checks; by default checks take a quarter of the time.";
+    DisableOptimizerPasses: ccstrlist = "", "product" => "Comma-separated passes that the optimiser leaves out.";
+    VerifyCompilers: bool = false, "product" => "Check the optimiser's and Cranelift's forms after every pass.";
+    PrintDeoptimization: bool = false, "product" => "Print each failed speculation with its reason and place.";
     PrintOptimizerIR: bool = false, "product" => "Print the optimiser's form of each method that it compiles.";
     PrintAssembly: bool = false, "product" => "Print the machine code of each compiled method.";
     WritePerfMap: bool = false, "product" => "Name compiled code in /tmp/perf-PID.map as it is made, for perf.";

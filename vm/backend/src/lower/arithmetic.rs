@@ -6,7 +6,7 @@ use merapi_optimizer::ir::{Binary, Constant, Node, Relation, Test, Unary, Value}
 
 use super::{Lowering, machine_type};
 
-impl Lowering<'_> {
+impl Lowering<'_, '_> {
     pub(super) fn binary(&mut self, operator: Binary, node: &Node) -> clif::Value {
         let (left, right) = (self.get(node.args[0]), self.get(node.args[1]));
         if operator == Binary::Div && !node.ty.is_floating() {

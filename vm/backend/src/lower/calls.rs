@@ -29,7 +29,7 @@ enum Target {
     Entry(clif::Value),
 }
 
-impl Lowering<'_> {
+impl Lowering<'_, '_> {
     fn signature(&mut self, convention: CallConv, arguments: &[clif::Value], result: Type) -> clif::SigRef {
         let parameters = arguments.iter().map(|&argument| self.type_of(argument)).collect();
         *self.signatures.entry((convention, parameters, result)).or_insert_with_key(|(_, parameters, _)| {
@@ -136,7 +136,8 @@ impl Lowering<'_> {
 
     fn finish_call(&mut self, value: Value, target: Target, arguments: &[clif::Value]) -> Option<clif::Value> {
         let (node, block) = (&self.graph[value], &self.graph[self.block]);
-        let kind = StopKind::Call { result: node.ty, is_java: matches!(target, Target::Entry(_)), handler: None };
+        let is_speculative = matches!(target, Target::Entry(_) | Target::Stub(RuntimeCall::Throw));
+        let kind = StopKind::Call { result: node.ty, is_speculative, handler: None };
         let signature = self.signature(CallConv::Winch, arguments, node.ty);
         self.forget_registers();
 

@@ -40,7 +40,7 @@ pub(super) struct BlockState {
     header: Option<(clif::Block, Vec<Duty>)>,
 }
 
-impl Lowering<'_> {
+impl Lowering<'_, '_> {
     pub(super) fn enter_block(&mut self, id: BlockId) {
         let (block, flow) = (&self.graph[id], &self.flow.blocks[id.index()]);
         (self.block, self.position) = (id, flow.start);
@@ -273,7 +273,7 @@ impl Lowering<'_> {
 
     fn exit(&mut self, failure: Failure, state: StateId) {
         self.store_state_on_this_path(state);
-        let call = self.call_without_return(Symbol::FailedGuard, &[]);
+        let call = self.call_without_return(Symbol::Deoptimize, &[]);
         let stop = self.out.recorder.stop(self.graph, self.flow, exit_kind(failure), state, &[]);
         self.mark(call, Mark::Call(stop));
     }

@@ -27,7 +27,7 @@ pub(super) fn storage_type(kind: Kind) -> clif::Type {
     }
 }
 
-impl Lowering<'_> {
+impl Lowering<'_, '_> {
     /// An object, a raw address or a class, as a word.
     pub(super) fn pointer(&mut self, value: Value) -> clif::Value {
         if let Some(Constant::Class(class)) = self.graph.constant(value) {

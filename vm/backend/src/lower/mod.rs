@@ -14,16 +14,15 @@ use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, MemFlagsData, S
 use cranelift_codegen::isa::CallConv;
 use merapi_layout::thread::ThreadHead;
 use merapi_optimizer::ir::{BlockId, Graph, Op, Terminator, Type, Value};
-use merapi_optimizer::vm::ClassId;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use self::control::BlockState;
 use self::places::Place;
-use crate::Symbol;
 use crate::flow::Flow;
 use crate::record::Recorder;
 use crate::tables::StopKind;
+use crate::{Environment, Symbol};
 
 /// No access by compiled code can fault.
 const TRUSTED: MemFlagsData = MemFlagsData::new().with_notrap();
@@ -38,8 +37,8 @@ pub(crate) enum Mark {
 }
 
 /// What linking needs beside Cranelift's code.
-pub(crate) struct Lowered {
-    pub recorder: Recorder,
+pub(crate) struct Lowered<'a> {
+    pub recorder: Recorder<'a>,
     pub marks: Vec<Mark>,
     /// By the index of Cranelift's name for each.
     pub symbols: Vec<Symbol>,
@@ -48,12 +47,12 @@ pub(crate) struct Lowered {
     pub calls_java: bool,
 }
 
-struct Lowering<'a> {
+struct Lowering<'a, 'e> {
     graph: &'a Graph,
     flow: &'a Flow,
-    supertype_offset: &'a dyn Fn(ClassId) -> u32,
+    environment: &'a dyn Environment,
     cursor: FuncCursor<'a>,
-    out: Lowered,
+    out: Lowered<'e>,
     blocks: Vec<BlockState>,
     block: BlockId,
     /// The position of the instruction being lowered.
@@ -68,11 +67,7 @@ struct Lowering<'a> {
     exits: FxHashMap<(u32, StopKind), u32>,
 }
 
-pub(crate) fn lower(
-    graph: &Graph,
-    function: &mut clif::Function,
-    supertype_offset: &dyn Fn(ClassId) -> u32,
-) -> Lowered {
+pub(crate) fn lower<'e>(graph: &Graph, function: &mut clif::Function, environment: &'e dyn Environment) -> Lowered<'e> {
     let flow = Flow::new(graph);
     let parameters = &graph[graph.entry()].parameters;
     let result = graph.order.iter().find_map(|&id| match graph[id].terminator {
@@ -87,10 +82,10 @@ pub(crate) fn lower(
     let mut lowering = Lowering {
         graph,
         flow: &flow,
-        supertype_offset,
+        environment,
         cursor: FuncCursor::new(function),
         out: Lowered {
-            recorder: Recorder::new(graph),
+            recorder: Recorder::new(graph, environment),
             marks: Vec::new(),
             symbols: Vec::new(),
             homes,
@@ -131,7 +126,7 @@ fn machine_type(ty: Type) -> clif::Type {
     }
 }
 
-impl<'a> Lowering<'a> {
+impl Lowering<'_, '_> {
     fn instruction(&mut self, value: Value) -> Option<clif::Value> {
         let node = &self.graph[value];
         let args = &node.args[..];
@@ -148,7 +143,8 @@ impl<'a> Lowering<'a> {
                 return Some(self.ins().select(passes, yes, no));
             }
             Op::OsrSlot(index) => {
-                let buffer = self.get(args[0]);
+                // A `long` or `double` is in the second of its two slots.
+                let (buffer, index) = (self.get(args[0]), index + u32::from(node.ty.is_wide()));
                 return Some(self.ins().load(machine_type(node.ty), TRUSTED, buffer, 8 * index as i32));
             }
             Op::Load(access) => return Some(self.load(access, args)),
@@ -178,7 +174,7 @@ impl<'a> Lowering<'a> {
             Op::MonitorEnter => self.lock(node),
             Op::MonitorExit => self.unlock(node),
             Op::Poll => self.poll(node),
-            Op::CompilerFence | Op::KeepAlive | Op::Checkpoint | Op::Constant(_) | Op::Parameter | Op::Virtual => {}
+            Op::CompilerFence | Op::KeepAlive | Op::Box(..) | Op::Checkpoint | Op::Constant(_) | Op::Parameter | Op::Virtual => {}
         }
         None
     }

@@ -23,7 +23,7 @@ const BUFFER_TOP: usize = offset_of!(ThreadHead, allocation.top);
 const BUFFER_END: usize = offset_of!(ThreadHead, allocation.end);
 const LOCK_TOP: usize = offset_of!(ThreadHead, lock_top);
 
-impl Lowering<'_> {
+impl Lowering<'_, '_> {
     pub(super) fn class_of(&mut self, object: clif::Value) -> clif::Value {
         let word = self.ins().load(types::I32, TRUSTED, object, 0);
         self.ins().band_imm_u(word, i64::from(header::CLASS_MASK))
@@ -39,7 +39,7 @@ impl Lowering<'_> {
     pub(super) fn find_supertype(&mut self, class: Value, target: Value) -> clif::Value {
         let class = self.pointer(class);
         let found = if let Some(Constant::Class(known)) = self.graph.constant(target) {
-            let offset = (self.supertype_offset)(known);
+            let offset = self.environment.supertype_offset(known);
             let found = self.ins().load(types::I32, TRUSTED, class, offset as i32);
             if (offset as usize) < offset_of!(ClassHead, supertypes) + PRIMARY_SUPERTYPES * size_of::<u32>() {
                 return found;

@@ -43,7 +43,7 @@ pub(super) struct SlowPath {
     kept: SmallVec<[Value; 8]>,
 }
 
-impl Lowering<'_> {
+impl Lowering<'_, '_> {
     pub(super) fn find_last_uses(&mut self) {
         let (graph, flow, places) = (self.graph, self.flow, &mut self.places);
         flow.for_each_use(graph, self.block, |value, position| {
@@ -245,7 +245,7 @@ impl Lowering<'_> {
         let instruction = self.call_preserving(Symbol::Preserving(call), &arguments);
         let kind = match result {
             Some(_) => StopKind::Allocation,
-            None => StopKind::Call { result: Type::Void, is_java: false, handler: None },
+            None => StopKind::Call { result: Type::Void, is_speculative: false, handler: None },
         };
         self.record_stop(instruction, kind, state);
         passed = path.kept.iter().map(|&value| self.load_home(value)).collect();

@@ -1,0 +1,147 @@
+//! A compiler thread: from a queued method to installed code.
+
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::{Arc, Once};
+use std::time::{Duration, Instant};
+
+use cranelift_codegen::isa::OwnedTargetIsa;
+use merapi_backend::{Backend, Entry, MachineCode};
+use merapi_flags::{CompileCommands, flag};
+use merapi_optimizer::vm::MethodId;
+use merapi_optimizer::{Level, Pass, Request};
+use merapi_runtime::threading::lifecycle;
+use merapi_runtime::{Thread, code_cache};
+
+use crate::code::{Code, Label, Optimized};
+use crate::counters::{Counts, History};
+use crate::frames::FORMAT;
+use crate::query::Query;
+use crate::queue::{self, Task};
+use crate::registry::REGISTRY;
+use crate::report::{self, Phase};
+use crate::settings::{SETTINGS, command, is_on};
+use crate::{deoptimization, install, sweeper};
+
+/// After this many failed speculations a method is compiled without those that are only a matter of speed.
+const DISCARDS_WITH_SPECULATION: u8 = 12;
+/// After this many it stays in baseline code.
+const MAX_DISCARDS: u8 = 100;
+/// An idle compiler thread gives its buffers back after this long.
+const IDLE_TIME: Duration = Duration::from_millis(500);
+
+/// Why there is no new code.
+enum Setback {
+    /// Trying again would not help.
+    Bailout(String),
+    CodeCacheFull,
+    /// Something that the code relies on changed while it was being compiled.
+    Outdated,
+}
+
+pub(crate) fn run(thread: &mut Thread) {
+    static STRESS: Once = Once::new();
+    if is_on(flag::DeoptimizeALot) {
+        STRESS.call_once(|| {
+            let spawned = lifecycle::spawn_internal("DeoptimizeALot", 1 << 20, deoptimization::deoptimize_a_lot);
+            spawned.unwrap_or_else(|error| merapi_runtime::fatal(&format!("cannot start a thread: {error}")));
+        });
+    }
+    let isa = merapi_backend::native_isa(SETTINGS.optimizer.verify);
+    let isa = isa.unwrap_or_else(|error| merapi_runtime::fatal(&format!("cannot compile for this machine: {error}")));
+    let mut backend = None;
+    loop {
+        match queue::take(thread, backend.is_some().then_some(IDLE_TIME)) {
+            Some(task) => thread
+                .scope(|thread| serve(thread, &isa, backend.get_or_insert_with(|| Backend::new(isa.clone())), task)),
+            None => backend = None,
+        }
+        sweeper::sweep_if_due(thread);
+    }
+}
+
+fn serve(thread: &mut Thread, isa: &OwnedTargetIsa, backend: &mut Backend, task: Task) {
+    let (body, history) = (task.body, History::of(task.body));
+    let level = SETTINGS.top_level.unwrap_or(Level::Full);
+    let label = Label::next(body, if level == Level::Quick { 1 } else { 4 }, task.osr_bci);
+    let query = Query::new(thread, body.class());
+    report::event(&label, "");
+    let start = Instant::now();
+    let compiled = thread.blocked(|| compile(&query, backend, label, level));
+    let installed = compiled.and_then(|(code, bytecode_size)| {
+        let code = report::timed(Phase::Install, || install(thread, isa, query, label, code))?;
+        report::compiled(&code, bytecode_size, start.elapsed());
+        Ok(())
+    });
+    match installed {
+        Ok(()) if task.osr_bci.is_some() => {
+            history.back_edges_at_replacement.store(history.counts(body).back_edges, Relaxed)
+        }
+        Ok(()) => {}
+        Err(Setback::Outdated) => report::skipped(&label, "the class hierarchy or a call site changed"),
+        Err(Setback::Bailout(reason)) => {
+            report::skipped(&label, &reason);
+            history.is_not_optimizable.store(true, Relaxed);
+        }
+        Err(Setback::CodeCacheFull) => {
+            report::skipped(&label, "code cache is full");
+            history.restart(body, Counts::default());
+            sweeper::make_room(thread);
+        }
+    }
+}
+
+/// Returns the code, and how many bytes of bytecode went into it.
+fn compile(query: &Query, backend: &mut Backend, label: Label, level: Level) -> Result<(MachineCode, usize), Setback> {
+    let mut options = SETTINGS.optimizer.clone();
+    match History::of(label.body).discards.load(Relaxed) {
+        MAX_DISCARDS.. => return Err(Setback::Bailout("deoptimised too often".to_owned())),
+        DISCARDS_WITH_SPECULATION.. => options.disabled.push(Pass::Speculate),
+        _ => {}
+    }
+    let request = Request { method: MethodId(label.body.method().address()), osr_bci: label.osr_bci, level };
+    let compiled = report::timed(Phase::Optimizer, || merapi_optimizer::compile(query, request, &options));
+    let compiled = compiled.map_err(|bailout| Setback::Bailout(bailout.name().to_owned()))?;
+    report::decisions(&compiled);
+    if is_on(flag::PrintOptimizerIR) {
+        report::print(&format!("{}\n", compiled.graph.display(query)));
+    }
+    let entry = if label.osr_bci.is_some() { Entry::OnStackReplacement } else { Entry::Call };
+    let code = report::timed(Phase::Backend, || backend.compile(&compiled.graph, entry, query));
+    if let (Err(merapi_backend::Error::Cranelift(message)), true) = (&code, options.verify) {
+        panic!("{message}\n{}\n{}", compiled.graph.display(query), backend.last_function());
+    }
+    Ok((code.map_err(|error| Setback::Bailout(error.to_string()))?, compiled.bytecode_size as usize))
+}
+
+fn install(
+    thread: &Thread,
+    isa: &OwnedTargetIsa,
+    query: Query,
+    label: Label,
+    machine: MachineCode,
+) -> Result<Arc<Code>, Setback> {
+    let method = label.body.method();
+    let (classes, constants, assumptions) = query.finish(thread, &machine.referents);
+    let blob = code_cache::allocate(machine.bytes.len(), &FORMAT.0).ok_or(Setback::CodeCacheFull)?;
+    let linked = install::link(isa, &machine, method, blob);
+    let optimized = Some(Box::new(Optimized { tables: machine.tables, classes, _constants: constants }));
+    let code = Arc::new(Code { label, blob, entry: blob.start() + machine.entry_offset as usize, optimized });
+    blob.data.store(Arc::as_ptr(&code) as usize, Release);
+
+    // Whoever breaks an invariant takes this lock afterwards, and so finds the code if this check missed the change.
+    let mut registry = REGISTRY.lock();
+    let accepted = linked.map_err(|error| Setback::Bailout(error.to_string())).and_then(|()| {
+        assumptions.register(thread, &mut registry.reliances, &code).then_some(()).ok_or(Setback::Outdated)
+    });
+    if let Err(setback) = accepted {
+        // SAFETY: nothing knows of the code.
+        unsafe { code.free() };
+        return Err(setback);
+    }
+    code_cache::name_for_profilers(blob.start(), blob.size(), || report::profiler_name(&label));
+    if is_on(flag::PrintAssembly) || command(&method, CompileCommands::prints) {
+        report::assembly(&code);
+    }
+    registry.add(code.clone());
+    Ok(code)
+}

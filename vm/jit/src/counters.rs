@@ -1,0 +1,114 @@
+//! What the policy knows about a body. It is plain data in the body's own arena.
+//!
+//! Threads update the counts without synchronisation, which can only make them a little wrong.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32};
+
+use merapi_layout::meta::{AtomicMeta, Meta};
+use merapi_optimizer::ir::Reason;
+use merapi_runtime::BodyRef;
+
+#[derive(Clone, Copy, Default, Debug)]
+pub(crate) struct Counts {
+    pub invocations: u32,
+    pub back_edges: u32,
+}
+
+/// A total, kept by way of a countdown that generated code decrements.
+#[derive(Default)]
+struct Counter {
+    total: AtomicU32,
+    /// The countdown's value when `total` was right.
+    granted: AtomicI32,
+}
+
+impl Counter {
+    fn read(&self, countdown: &AtomicI32) -> u32 {
+        let used = self.granted.load(Relaxed).saturating_sub(countdown.load(Relaxed));
+        self.total.load(Relaxed).saturating_add(used.max(0) as u32)
+    }
+
+    fn set(&self, countdown: &AtomicI32, total: u32, until_next: u32) {
+        // The countdown asks again once it is below zero.
+        let granted = until_next.saturating_sub(1).min(i32::MAX as u32) as i32;
+        self.total.store(total, Relaxed);
+        self.granted.store(granted, Relaxed);
+        countdown.store(granted, Relaxed);
+    }
+}
+
+struct Failure {
+    next: Option<Meta<Failure>>,
+    bci: u16,
+    reason: Reason,
+}
+
+#[derive(Default)]
+pub(crate) struct History {
+    invocations: Counter,
+    back_edges: Counter,
+    failures: AtomicMeta<Failure>,
+    /// How many back edges there had been when a loop was last compiled.
+    pub back_edges_at_replacement: AtomicU32,
+    /// The size of the method's level 4 code while it has any, or zero.
+    pub optimized_size: AtomicU32,
+    /// In half-lives since the VM started.
+    pub last_decay: AtomicU8,
+    /// How often optimised code has been discarded for a failed speculation.
+    pub discards: AtomicU8,
+    /// Whether it has passed the thresholds for baseline code.
+    pub is_warm: AtomicBool,
+    pub is_not_optimizable: AtomicBool,
+    /// Whether a compilation of the whole method is waiting or under way.
+    pub is_queued: AtomicBool,
+    pub is_loop_queued: AtomicBool,
+}
+
+impl History {
+    #[inline]
+    pub fn existing(body: BodyRef) -> Option<&'static Self> {
+        // SAFETY: only `of` sets the word.
+        unsafe { Meta::from_address(body.head.tiering_data.load(Acquire)) }.map(Meta::get)
+    }
+
+    pub fn of(body: BodyRef) -> &'static Self {
+        Self::existing(body).unwrap_or_else(|| {
+            let history = body.class().arena().put(Self::default());
+            // Of threads that race, the first wins.
+            let _ = body.head.tiering_data.compare_exchange(0, history.address(), AcqRel, Acquire);
+            Self::of(body)
+        })
+    }
+
+    pub fn counts(&self, body: BodyRef) -> Counts {
+        Counts {
+            invocations: self.invocations.read(&body.head.invocation_countdown),
+            back_edges: self.back_edges.read(&body.head.back_edge_countdown),
+        }
+    }
+
+    /// Sets the counts, and has the policy asked again after `until_next` calls or back edges.
+    pub fn set_counts(&self, body: BodyRef, counts: Counts, until_next: Counts) {
+        self.invocations.set(&body.head.invocation_countdown, counts.invocations, until_next.invocations);
+        self.back_edges.set(&body.head.back_edge_countdown, counts.back_edges, until_next.back_edges);
+    }
+
+    /// Counts on from `counts`, and has the policy asked at once.
+    pub fn restart(&self, body: BodyRef, counts: Counts) {
+        self.back_edges_at_replacement.store(0, Relaxed);
+        self.set_counts(body, counts, Counts::default());
+    }
+
+    pub fn has_failed(&self, bci: u32, reason: Reason) -> bool {
+        let mut failures = std::iter::successors(self.failures.load(), |failure| failure.next);
+        failures.any(|failure| u32::from(failure.bci) == bci && failure.reason == reason)
+    }
+
+    /// The caller holds the registry's lock.
+    pub fn record_failure(&self, body: BodyRef, bci: u16, reason: Reason) {
+        if !self.has_failed(bci.into(), reason) {
+            self.failures.store(Some(body.class().arena().put(Failure { next: self.failures.load(), bci, reason })));
+        }
+    }
+}

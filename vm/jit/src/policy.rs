@@ -1,0 +1,143 @@
+//! The tiering policy: what happens when a body's countdown runs out.
+//!
+//! Baseline code takes microseconds to make, so the thread that asks makes it at once. Optimised code is queued.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use merapi_baseline::{Decision, Level, Tiering};
+use merapi_flags::{CompileCommands, log};
+use merapi_runtime::{BodyRef, Thread};
+
+use crate::counters::{Counts, History};
+use crate::registry::{self, REGISTRY};
+use crate::settings::{SETTINGS, command};
+use crate::{queue, sweeper};
+
+/// How often a loop asks while its replacement may be ready. A prime, so that every header of a nest gets its turn.
+const REPLACEMENT_INTERVAL: u32 = 251;
+/// How often a method asks while it waits for a compiler or for room in the code cache.
+const WAITING_INTERVAL: u32 = 4093;
+const HALF_LIFE_SECONDS: u64 = 30;
+const NEVER: Counts = Counts { invocations: u32::MAX, back_edges: u32::MAX };
+
+pub(crate) struct Policy;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Event {
+    Invocation,
+    /// With the loop's header, if optimised code could start there.
+    BackEdge(Option<u32>),
+}
+
+impl Tiering for Policy {
+    fn on_invocation(&self, thread: &mut Thread, body: BodyRef, level: Level) -> Decision {
+        decide(thread, body, level, Event::Invocation)
+    }
+
+    fn on_back_edge(
+        &self,
+        thread: &mut Thread,
+        body: BodyRef,
+        level: Level,
+        header: u32,
+        stack_is_empty: bool,
+    ) -> Decision {
+        let start = Some(header).filter(|_| stack_is_empty && SETTINGS.replaces_on_stack);
+        decide(thread, body, level, Event::BackEdge(start))
+    }
+}
+
+fn decayed(history: &History, mut counts: Counts) -> Counts {
+    let now = (log::uptime().as_secs() / HALF_LIFE_SECONDS) as u8;
+    let half_lives = now.wrapping_sub(history.last_decay.swap(now, Relaxed));
+    if half_lives != 0 {
+        counts.invocations = counts.invocations.unbounded_shr(half_lives.into()).max(1);
+    }
+    counts
+}
+
+fn decide(thread: &mut Thread, body: BodyRef, level: Level, event: Event) -> Decision {
+    let (settings, history) = (&*SETTINGS, History::of(body));
+    let mut counts = history.counts(body);
+    if settings.counters_decay {
+        counts = decayed(history, counts);
+    }
+    if !history.is_warm.load(Relaxed) {
+        let thresholds = &settings.to_baseline;
+        if !thresholds.are_met_by_calls(counts) && counts.back_edges < thresholds.back_edges {
+            let mut until_next = thresholds.distance_from(counts);
+            until_next.back_edges = until_next.back_edges.min(thresholds.back_edges - counts.back_edges);
+            history.set_counts(body, counts, until_next);
+            return Decision::Continue;
+        }
+        if command(&body.method(), CompileCommands::is_excluded) {
+            history.set_counts(body, counts, NEVER);
+            return Decision::Continue;
+        }
+        history.is_warm.store(true, Relaxed);
+        history
+            .is_not_optimizable
+            .fetch_or(settings.top_level.is_none() || body.method().needs_template_frame(), Relaxed);
+        if settings.counts_restart {
+            counts = Counts::default();
+        }
+    }
+
+    let has_baseline = level != Level::Interpreted || registry::ensure_baseline(body);
+    if !has_baseline {
+        sweeper::make_room(thread);
+    }
+    let until_next = match (history.is_not_optimizable.load(Relaxed), has_baseline) {
+        (_, false) => Counts { invocations: WAITING_INTERVAL, back_edges: WAITING_INTERVAL },
+        // Other frames of the method may still be in the interpreter.
+        (true, true) => Counts { invocations: u32::MAX, back_edges: WAITING_INTERVAL * WAITING_INTERVAL },
+        (false, true) => consider_optimizing(thread, body, history, counts, event),
+    };
+    history.set_counts(body, counts, until_next);
+
+    // Code can be freed at any safepoint, so it is looked up last.
+    let registry = REGISTRY.lock();
+    if let Event::BackEdge(start @ Some(_)) = event
+        && let Some(code) = registry.optimized(body).find(|code| code.osr_bci == start)
+    {
+        return Decision::Replace(code.entry);
+    }
+    let baseline = registry.baseline(body).filter(|_| level == Level::Interpreted);
+    baseline.map_or(Decision::Continue, |code| Decision::Switch(code.blob))
+}
+
+/// Queues what has become hot, and says when to ask again.
+fn consider_optimizing(thread: &mut Thread, body: BodyRef, history: &History, counts: Counts, event: Event) -> Counts {
+    let thresholds = &SETTINGS.to_top_level;
+    let (mut has_code, mut has_loop, mut has_this_loop) = (false, false, false);
+    for code in REGISTRY.lock().optimized(body) {
+        has_code |= code.osr_bci.is_none();
+        has_loop |= code.osr_bci.is_some();
+        has_this_loop |= code.osr_bci.is_some() && event == Event::BackEdge(code.osr_bci);
+    }
+    // A method whose loop was worth compiling is worth compiling whole once it is called again.
+    let is_hot = thresholds.are_met_by_calls(counts) || has_loop && event == Event::Invocation;
+    if is_hot && !has_code && !history.is_queued.swap(true, Relaxed) {
+        queue::submit(thread, body, None);
+    }
+    let loop_due = history.back_edges_at_replacement.load(Relaxed).saturating_add(thresholds.back_edges);
+    if let Event::BackEdge(start @ Some(_)) = event
+        && counts.back_edges >= loop_due
+        && !has_this_loop
+        && !history.is_loop_queued.swap(true, Relaxed)
+    {
+        queue::submit(thread, body, start);
+        has_loop = true;
+    }
+
+    let mut until_next = match is_hot || has_code {
+        true => Counts { invocations: WAITING_INTERVAL, back_edges: u32::MAX },
+        false if has_loop => Counts::default(),
+        false => thresholds.distance_from(counts),
+    };
+    until_next.back_edges = match loop_due.checked_sub(counts.back_edges) {
+        Some(distance) if !has_loop => until_next.back_edges.min(distance),
+        _ => REPLACEMENT_INTERVAL,
+    };
+    until_next
+}

@@ -1,0 +1,164 @@
+//! All compiled code: what each method has now, and what is waiting to be freed.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use merapi_baseline::profile::Profile;
+use merapi_optimizer::ir::Reason;
+use merapi_runtime::BodyRef;
+use parking_lot::Mutex;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+
+use crate::code::{Code, Label};
+use crate::counters::{Counts, History};
+use crate::invariants::Reliances;
+use crate::report;
+use crate::settings::SETTINGS;
+
+pub(crate) struct Registry {
+    /// The code that calls and loops can enter. Every body that has a profile is a key.
+    current: FxHashMap<BodyRef, SmallVec<[Arc<Code>; 1]>>,
+    /// Code that can no longer be entered, though frames may still run it.
+    retired: Vec<Arc<Code>>,
+    pub retired_bytes: usize,
+    pub reliances: Reliances,
+}
+
+/// Only a running thread takes this lock, and never across a safepoint.
+pub(crate) static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
+    current: FxHashMap::with_hasher(FxBuildHasher),
+    retired: Vec::new(),
+    retired_bytes: 0,
+    reliances: Reliances::new(),
+});
+
+/// Gives the body baseline code if it has none. Fails if the code cache is full.
+pub(crate) fn ensure_baseline(body: BodyRef) -> bool {
+    if REGISTRY.lock().baseline(body).is_some() {
+        return true;
+    }
+    let (start, level) = (Instant::now(), SETTINGS.baseline_level);
+    let blob = merapi_baseline::compile(body, level);
+    let mut registry = REGISTRY.lock();
+    registry.current.entry(body).or_default();
+    let Some(blob) = blob else { return false };
+    let code = Code { label: Label::next(body, level as u8, None), blob, entry: blob.start(), optimized: None };
+    report::event(&code, "");
+    report::compiled(&code, body.bytecode().len(), start.elapsed());
+    if registry.baseline(body).is_some() {
+        // SAFETY: another thread was first, so nothing knows of this code.
+        unsafe { code.free() };
+    } else {
+        registry.add(Arc::new(code));
+    }
+    true
+}
+
+impl Registry {
+    fn versions(&self, body: BodyRef) -> impl Iterator<Item = &Arc<Code>> {
+        self.current.get(&body).into_iter().flatten()
+    }
+
+    pub fn baseline(&self, body: BodyRef) -> Option<&Arc<Code>> {
+        self.versions(body).find(|code| code.optimized.is_none())
+    }
+
+    pub fn optimized(&self, body: BodyRef) -> impl Iterator<Item = &Arc<Code>> {
+        self.versions(body).filter(|code| code.optimized.is_some())
+    }
+
+    pub fn all_current(&self) -> impl Iterator<Item = &Arc<Code>> {
+        self.current.values().flatten()
+    }
+
+    pub fn add(&mut self, code: Arc<Code>) {
+        let (body, replaces_baseline) = (code.body, code.optimized.is_some() && code.osr_bci.is_none());
+        self.current.entry(body).or_default().push(code);
+        self.choose_entry(body);
+        // Baseline code is quicker to make again than it is worth keeping.
+        if let Some(baseline) = self.baseline(body).filter(|_| replaces_baseline) {
+            self.retire(baseline.label);
+        }
+    }
+
+    fn choose_entry(&self, body: BodyRef) {
+        let optimized = self.optimized(body).find(|code| code.osr_bci.is_none());
+        let size = optimized.filter(|code| code.level == 4).map_or(0, |code| code.blob.size());
+        History::of(body).optimized_size.store(size as u32, Relaxed);
+        match optimized.or(self.baseline(body)) {
+            Some(code) => merapi_baseline::set_entry(body.method(), code.entry),
+            None => merapi_baseline::reset_entry(body.method()),
+        }
+    }
+
+    /// Stops all entry into the code, and says whether any was possible until now.
+    pub fn retire(&mut self, label: Label) -> bool {
+        let Some(versions) = self.current.get_mut(&label.body) else { return false };
+        let Some(index) = versions.iter().position(|code| code.id == label.id) else { return false };
+        let code = versions.remove(index);
+        self.choose_entry(label.body);
+        report::event(&code, "   made not entrant");
+        self.retired_bytes += code.blob.size();
+        self.retired.push(code);
+        true
+    }
+
+    /// Retires optimised code, and lets its method run for a while in baseline code, whose profile then learns what
+    /// has changed.
+    pub fn discard(&mut self, label: Label) -> bool {
+        let was_current = self.retire(label);
+        if was_current {
+            let (history, thresholds) = (History::of(label.body), &SETTINGS.to_top_level);
+            // At first it has a head start. Each discard halves that, so that a changing method settles first.
+            let head_start =
+                |threshold: u32| (threshold - threshold / 4).unbounded_shr(history.discards.load(Relaxed).into());
+            let invocations = head_start(thresholds.invocations).min(thresholds.invocations.saturating_sub(1));
+            history.restart(label.body, Counts { invocations, back_edges: 0 });
+        }
+        was_current
+    }
+
+    /// Records that a speculation at `bci` of `culprit` was wrong, and discards the code that made it.
+    pub fn record_failure(&mut self, label: Label, culprit: BodyRef, bci: u16, reason: Reason) {
+        History::of(culprit).record_failure(culprit, bci, reason);
+        if self.discard(label) {
+            let discards = &History::of(label.body).discards;
+            discards.store(discards.load(Relaxed).saturating_add(1), Relaxed);
+        }
+    }
+
+    /// Frees the retired code that `is_free` accepts.
+    ///
+    /// # Safety
+    /// All other threads are stopped, and none has a frame of such code.
+    pub unsafe fn free_retired(&mut self, is_free: impl Fn(&Code) -> bool) {
+        self.reliances.retain(|code| {
+            !(is_free(code) && self.current.get(&code.body).into_iter().flatten().all(|it| it.id != code.id))
+        });
+        for code in self.retired.extract_if(.., |code| is_free(code)) {
+            report::event(&code, "   made zombie");
+            // SAFETY: the caller's contract, and retired code has no entry.
+            unsafe { code.free() };
+        }
+        self.retired_bytes = 0;
+    }
+
+    /// Drops every mention of the classes that are being unloaded.
+    ///
+    /// # Safety
+    /// All other threads are stopped.
+    pub unsafe fn forget_unloading(&mut self) {
+        let doomed: Vec<_> =
+            self.all_current().filter(|code| code.names_unloading_class()).map(|code| code.label).collect();
+        doomed.into_iter().for_each(|label| _ = self.discard(label));
+        // SAFETY: a frame keeps the classes that its code names loaded.
+        unsafe { self.free_retired(Code::names_unloading_class) };
+        self.reliances.forget_unloading();
+        self.current.retain(|body, _| !body.class().is_unloading());
+        for profile in self.current.keys().filter_map(|&body| Profile::of(body)) {
+            profile.forget_classes(|class| class.is_unloading());
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Searching, comparing and recoding the contents of strings: Latin-1 bytes, or UTF-16 units in a byte array.
+
+use memchr::{memchr, memmem};
+
+use super::arrays::{Hashed, common_prefix, polynomial_hash};
+use super::{Array, routine};
+
+pub(crate) trait Unit: Hashed + TryFrom<i32> {
+    fn position(units: &[Self], wanted: Self) -> Option<usize>;
+
+    /// The elements of a byte array as units.
+    #[inline]
+    fn of(array: Array<u8>) -> Option<&'static [Self]> {
+        let bytes = array.all()?;
+        // SAFETY: an array's elements start on an 8-byte boundary, and any bits are a unit.
+        Some(unsafe { std::slice::from_raw_parts(bytes.as_ptr().cast(), bytes.len() / size_of::<Self>()) })
+    }
+}
+
+impl Unit for u8 {
+    #[inline]
+    fn position(units: &[Self], wanted: Self) -> Option<usize> {
+        memchr(wanted, units)
+    }
+}
+
+impl Unit for u16 {
+    fn position(units: &[Self], wanted: Self) -> Option<usize> {
+        let skipped = clean_blocks(units, |unit| unit == wanted);
+        Some(skipped + units[skipped..].iter().position(|&unit| unit == wanted)?)
+    }
+}
+
+/// How many leading units lie in whole blocks without a match. Testing a block with no early exit vectorises.
+#[inline]
+fn clean_blocks(units: &[u16], matches: impl Fn(u16) -> bool) -> usize {
+    let is_clean = |block: &&[u16; 16]| !block.iter().fold(false, |found, &unit| found | matches(unit));
+    16 * units.as_chunks().0.iter().take_while(is_clean).count()
+}
+
+fn utf16_part(array: Array<u8>, start: i32, length: i32) -> Option<&'static [u16]> {
+    u16::of(array)?.get(usize::try_from(start).ok()?..)?.get(..usize::try_from(length).ok()?)
+}
+
+/// Copies the units before the first one above `limit`, and counts them.
+#[inline]
+fn narrow((from, to): (&[u16], &mut [u8]), limit: u16) -> i32 {
+    let clean = clean_blocks(from, |unit| unit > limit);
+    let count = clean + from[clean..].iter().take_while(|&&unit| unit <= limit).count();
+    to[..count].iter_mut().zip(from).for_each(|(to, &from)| *to = from as u8);
+    count as i32
+}
+
+fn narrow_utf16_bytes(source: Array<u8>, from: i32, target: Array<u8>, at: i32, length: i32) -> Option<i32> {
+    let (_, to) = source.into_other(0, target, at, length)?;
+    Some(narrow((utf16_part(source, from, length)?, to), 0xff))
+}
+
+routine! {
+    fn equals(a: Array<u8>, b: Array<u8>) -> bool {
+        let (a, b) = (a.all()?, b.all()?);
+        // Two overlapping words settle most strings without a call.
+        match (a.first_chunk::<8>(), a.len()) {
+            (_, length) if length != b.len() => false,
+            (first @ Some(_), ..=16) => first == b.first_chunk() && a.last_chunk::<8>() == b.last_chunk(),
+            (None, 4..) => a.first_chunk::<4>() == b.first_chunk() && a.last_chunk::<4>() == b.last_chunk(),
+            (None, length) => length == 0 || [0, length / 2, length - 1].iter().all(|&index| a[index] == b[index]),
+            _ => a == b,
+        }
+    }
+
+    fn compare<T: Unit>(a: Array<u8>, b: Array<u8>) -> i32 {
+        let shared = common_prefix(a.all()?, b.all()?) / size_of::<T>();
+        let (a, b) = (T::of(a)?, T::of(b)?);
+        match (a.get(shared), b.get(shared)) {
+            (Some(&a), Some(&b)) => a.into() - b.into(),
+            _ => a.len() as i32 - b.len() as i32,
+        }
+    }
+
+    fn hash<T: Unit>(array: Array<u8>) -> i32 {
+        polynomial_hash(0, T::of(array)?)
+    }
+
+    fn index_of_char<T: Unit>(array: Array<u8>, wanted: i32, start: i32, end: i32) -> i32 {
+        let units = T::of(array)?.get(usize::try_from(start).ok()?..usize::try_from(end).ok()?)?;
+        T::position(units, T::try_from(wanted).ok()?).map_or(-1, |index| start + index as i32)
+    }
+
+    fn index_of_latin1(text: Array<u8>, text_length: i32, wanted: Array<u8>, wanted_length: i32, start: i32) -> i32 {
+        let text = text.part(0, text_length)?.get(usize::try_from(start).ok()?..).unwrap_or_default();
+        let found = match wanted.part(0, wanted_length)? {
+            [] => return None,
+            &[byte] => memchr(byte, text),
+            wanted => memmem::find(text, wanted),
+        };
+        found.map_or(-1, |index| start + index as i32)
+    }
+
+    fn has_negatives(array: Array<u8>, start: i32, length: i32) -> bool {
+        !array.part(start, length)?.is_ascii()
+    }
+
+    fn inflate_to_chars(source: Array<u8>, from: i32, target: Array<u16>, at: i32, length: i32) -> () {
+        let (from, to) = source.into_other(from, target, at, length)?;
+        to.iter_mut().zip(from).for_each(|(to, &from)| *to = from.into());
+    }
+
+    fn inflate_to_bytes(source: Array<u8>, from: i32, target: Array<u8>, at: i32, length: i32) -> () {
+        let (from, _) = source.into_other(from, target, 0, length)?;
+        // SAFETY: the arrays differ, and the first slice of the target was dropped.
+        let to = unsafe { target.part_mut(at.checked_mul(2)?, length.checked_mul(2)?) }?;
+        to.as_chunks_mut().0.iter_mut().zip(from).for_each(|(to, &from)| *to = u16::from(from).to_ne_bytes());
+    }
+
+    fn get_chars(source: Array<u8>, start: i32, end: i32, target: Array<u16>, at: i32) -> () {
+        let length = end.checked_sub(start)?;
+        // SAFETY: arrays of different types are different arrays.
+        unsafe { target.part_mut(at, length) }?.copy_from_slice(utf16_part(source, start, length)?);
+    }
+
+    fn compress_chars(source: Array<u16>, from: i32, target: Array<u8>, at: i32, length: i32) -> i32 {
+        if narrow(source.into_other(from, target, at, length)?, 0xff) == length { length } else { 0 }
+    }
+
+    fn compress_bytes(source: Array<u8>, from: i32, target: Array<u8>, at: i32, length: i32) -> i32 {
+        if narrow_utf16_bytes(source, from, target, at, length)? == length { length } else { 0 }
+    }
+
+    fn encode_bytes_as_latin1(source: Array<u8>, from: i32, target: Array<u8>, at: i32, length: i32) -> i32 {
+        narrow_utf16_bytes(source, from, target, at, length)?
+    }
+
+    fn encode_chars_as_latin1(source: Array<u16>, from: i32, target: Array<u8>, at: i32, length: i32) -> i32 {
+        narrow(source.into_other(from, target, at, length)?, 0xff)
+    }
+
+    fn encode_chars_as_ascii(source: Array<u16>, from: i32, target: Array<u8>, at: i32, length: i32) -> i32 {
+        narrow(source.into_other(from, target, at, length)?, 0x7f)
+    }
+}
