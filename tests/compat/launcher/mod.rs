@@ -11,13 +11,19 @@ use std::sync::LazyLock;
 
 use crate::harness::{JDK, command};
 
-/// The folder with the classes of `Probe.java`, a program that does what its arguments say.
+/// The folder with the classes of `Probe.java`, a program that does what its arguments say, and of `Beans.java`.
 static PROBE: LazyLock<PathBuf> = LazyLock::new(|| {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/compat/launcher/Probe.java");
+    let sources = ["Probe.java", "Beans.java"]
+        .map(|name| Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/compat/launcher").join(name));
     let classes = Path::new(env!("CARGO_TARGET_TMPDIR")).join("probe");
     fs::create_dir_all(&classes).unwrap();
     let mut javac = command(&JDK.join("bin/javac"));
-    javac.args(["-Xlint:all", "-Werror", "-XDstringConcat=inline", "-d"]).args([&classes, &source]).assert().success();
+    javac
+        .args(["-Xlint:all", "-Werror", "-XDstringConcat=inline", "-d"])
+        .arg(&classes)
+        .args(sources)
+        .assert()
+        .success();
     classes
 });
 
