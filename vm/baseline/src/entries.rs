@@ -185,6 +185,11 @@ impl Executor for Entries {
         }
     }
 
+    fn relink(&self, method: MethodRef) {
+        // SAFETY: the stub is the method's own, and no thread is running it.
+        unsafe { self.link(method, method.head.entry_stub.load(Relaxed)) };
+    }
+
     fn unbind_native(&self, method: MethodRef) {
         native::unbind(method);
     }

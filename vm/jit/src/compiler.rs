@@ -9,6 +9,7 @@ use merapi_backend::{Backend, Entry, MachineCode};
 use merapi_flags::{CompileCommands, flag};
 use merapi_optimizer::vm::MethodId;
 use merapi_optimizer::{Level, Pass, Request};
+use merapi_runtime::loading::redefinition;
 use merapi_runtime::threading::lifecycle;
 use merapi_runtime::{Thread, code_cache};
 
@@ -61,6 +62,10 @@ pub(crate) fn run(thread: &mut Thread) {
 
 fn serve(thread: &mut Thread, isa: &OwnedTargetIsa, backend: &mut Backend, task: Task) {
     let (body, history) = (task.body, History::of(task.body));
+    let _versions = redefinition::postpone(thread);
+    if !body.version().is_current() {
+        return history.is_not_optimizable.store(true, Relaxed);
+    }
     let level = SETTINGS.top_level.unwrap_or(Level::Full);
     let label = Label::next(body, if level == Level::Quick { 1 } else { 4 }, task.osr_bci);
     let query = Query::new(thread, body.class());

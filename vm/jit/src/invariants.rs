@@ -1,6 +1,7 @@
 //! What optimised code relies on that can stop being true, and discarding the code when it does.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use merapi_layout::object::RootSlot;
@@ -8,7 +9,7 @@ use merapi_runtime::hooks::Listener;
 use merapi_runtime::linking::{hierarchy, selection};
 use merapi_runtime::safepoint::{Stopped, stop_the_world};
 use merapi_runtime::{ClassRef, Handle, MethodRef, Thread};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::code::Code;
 use crate::registry::REGISTRY;
@@ -23,6 +24,8 @@ pub(crate) enum Invariant {
     OnlyConcrete(ClassRef),
     OnlyTarget { resolved: MethodRef, target: MethodRef },
     NoFinalizer,
+    /// This one is about the class alone, and is recorded only once redefinition is expected.
+    NotRedefined,
 }
 
 pub(crate) fn only_concrete_subtype(class: ClassRef) -> Option<ClassRef> {
@@ -41,6 +44,7 @@ impl Invariant {
                 has_no_instances || selection::try_select(subtype, resolved) == Some(target)
             }
             Self::NoFinalizer => !subtype.head.has_finalizer,
+            Self::NotRedefined => true,
         }
     }
 
@@ -48,7 +52,7 @@ impl Invariant {
         let named = match self {
             Self::OnlyConcrete(only) => [Some(only), None],
             Self::OnlyTarget { resolved, target } => [Some(resolved.class()), Some(target.class())],
-            Self::NoFinalizer => [None, None],
+            Self::NoFinalizer | Self::NotRedefined => [None, None],
         };
         named.into_iter().flatten()
     }
@@ -77,6 +81,8 @@ impl Reliances {
         match invariant {
             Invariant::OnlyConcrete(only) => only_concrete_subtype(class) == Some(only),
             Invariant::OnlyTarget { resolved, target } => hierarchy::sole_target(class, resolved) == Some(target),
+            // Redefinition waits for compilations.
+            Invariant::NotRedefined => true,
             Invariant::NoFinalizer => {
                 !class.head.has_finalizer && !self.finalizable.iter().any(|it| it.is_subtype_of(class))
             }
@@ -156,6 +162,18 @@ impl Listener for Watcher {
 
     fn call_site_changed(&self, thread: &mut Thread, call_site: Handle) {
         invalidate(thread, |reliances| reliances.on_call_site(call_site));
+    }
+
+    fn classes_redefined(&self, stopped: &Stopped, classes: &[ClassRef]) {
+        static IS_FIRST: AtomicBool = AtomicBool::new(true);
+        let (is_first, mut registry) = (IS_FIRST.swap(false, Relaxed), REGISTRY.lock());
+        let relying = classes.iter().filter_map(|class| registry.reliances.by_class.get(class)?.get(&Invariant::NotRedefined));
+        let relying: FxHashSet<_> = relying.flatten().map(|code| code.id).collect();
+        let is_invalid = |code: &Code| is_first || relying.contains(&code.id) || classes.contains(&code.body.class());
+        let invalid: Vec<_> = registry.all_current().filter(|code| is_invalid(code)).map(|code| code.label).collect();
+        invalid.into_iter().for_each(|label| _ = registry.discard(label));
+        registry.reliances.retain(|code| !is_invalid(code));
+        frames::deoptimize_on_return(stopped, is_invalid);
     }
 
     fn classes_unloading(&self, _: &Stopped, _: &[ClassRef]) {

@@ -84,6 +84,9 @@ impl Registry {
     }
 
     fn choose_entry(&self, body: BodyRef) {
+        if !body.version().is_current() {
+            return;
+        }
         let optimized = self.optimized(body).find(|code| code.osr_bci.is_none());
         let size = optimized.filter(|code| code.level == 4).map_or(0, |code| code.blob.size());
         History::of(body).optimized_size.store(size as u32, Relaxed);

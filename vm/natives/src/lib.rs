@@ -3,6 +3,7 @@
 #[macro_use]
 mod entry;
 
+pub mod agents;
 mod invoke;
 mod jni;
 mod jvm;
@@ -24,6 +25,10 @@ impl hooks::Natives for Natives {
 
     fn jni_functions(&self) -> usize {
         jni::table_address()
+    }
+
+    fn attach_agent(&self, thread: &mut Thread, library: &str, is_path: bool, options: &str) -> Result<i32, String> {
+        agents::attach(thread, library, is_path, options)
     }
 }
 

@@ -1,6 +1,7 @@
 //! From options to a running class library, in the order that the library expects.
 
 use merapi_flags::VmOptions;
+use merapi_natives::agents;
 use merapi_runtime::threading::lifecycle;
 use merapi_runtime::{JavaResult, KnownClass, Thread, Value};
 use merapi_runtime::{exceptions, gc, invoke, known, loading, shutdown, signals, strings};
@@ -27,6 +28,7 @@ pub(crate) fn start(options: VmOptions) -> Result<Thread, String> {
     out_of_memory::install();
     shutdown::at_exit(|_| gc::log_exit());
     let mut thread = lifecycle::attach().map_err(|error| format!("Could not attach the main thread: {error}"))?;
+    agents::load(&mut thread)?;
     match thread.scope(start_library) {
         Ok(()) => Ok(thread),
         Err(thrown) => Err(exceptions::describe(&thread, thread.catch(thrown)).trim_end().to_owned()),
@@ -53,8 +55,10 @@ fn start_library(thread: &mut Thread) -> JavaResult<()> {
         // The library has said why the modules could not be set up.
         shutdown::halt(thread, 1);
     }
+    agents::vm_started(thread);
     invoke::call_named(thread, system, "initPhase3", "()V", &[])?;
     signals::start_dispatcher(thread)?;
+    agents::vm_initialized(thread);
     merapi_service::booted(thread)
 }
 

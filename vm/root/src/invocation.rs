@@ -114,6 +114,11 @@ pub unsafe extern "C" fn JNI_CreateJavaVM(
 }
 
 unsafe extern "C" fn get_env(_: *mut JavaVM, env: *mut *mut c_void, version: jint) -> jint {
+    if let Some(tool_interface) = merapi_natives::agents::new_environment(version) {
+        // SAFETY: JNI's caller passes a writable pointer.
+        unsafe { *env = tool_interface };
+        return JNI_OK;
+    }
     let (found, status) = match JavaThread::current().filter(|_| LIFE.load(Ordering::SeqCst) != DESTROYED) {
         None => (0, JNI_EDETACHED),
         Some(_) if !merapi_natives::supports_version(version) => (0, JNI_EVERSION),

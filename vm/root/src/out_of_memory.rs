@@ -15,6 +15,10 @@ fn act(thread: &mut Thread, message: &str) {
         return;
     }
     let flags = &options().flags;
+    if flags.get(flag::HeapDumpOnOutOfMemoryError) {
+        println!("java.lang.OutOfMemoryError: {message}");
+        merapi_service::dump_heap(thread);
+    }
     let commands = flags.get(flag::OnOutOfMemoryError);
     if !commands.is_empty() {
         println!("#\n# java.lang.OutOfMemoryError: {message}\n# -XX:OnOutOfMemoryError=\"{commands}\"");

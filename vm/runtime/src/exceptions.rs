@@ -168,6 +168,7 @@ pub fn out_of_memory(thread: &mut Thread, message: &str) -> Thrown {
     if let Some(action) = ON_OUT_OF_MEMORY.get() {
         action(thread, message);
     }
+    crate::hooks::agents().inspect(|agents| agents.memory_exhausted(thread, message));
     if message != HEAP_SPACE {
         return throw_unconstructed(thread, OUT_OF_MEMORY_ERROR.get(), Some(message));
     }
@@ -190,7 +191,7 @@ pub fn find_handler(thread: &mut Thread, body: BodyRef, mut bci: u32) -> Option<
                 return Some(handler.target);
             }
             let exception = thread.take_exception().expect("an exception is pending");
-            let Ok(class) = linking::resolve_class(thread, body.class(), handler.catch_type) else {
+            let Ok(class) = linking::resolve_class(thread, body.version(), handler.catch_type) else {
                 bci = handler.target;
                 continue 'search;
             };

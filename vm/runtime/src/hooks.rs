@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use crate::loading::define::Definition;
 use crate::safepoint::Stopped;
 use crate::{ClassRef, Handle, JavaResult, MethodRef, Thread};
 
@@ -17,6 +18,9 @@ pub trait Executor: Sync {
     /// Gives its entries to a method that the runtime made: an abstract one, or an `invokeBasic` or `linkTo*` for one
     /// erased descriptor. The `linkTo*` methods are static and their last parameter is the `MemberName`.
     fn link_polymorphic(&self, method: MethodRef);
+
+    /// Gives a method that has lost its body the entries of one that has never run. The world is stopped.
+    fn relink(&self, method: MethodRef);
 
     /// The method's [`NativeBinding`] has changed or gone: the next call must look at it again.
     fn unbind_native(&self, method: MethodRef);
@@ -43,6 +47,9 @@ pub trait Natives: Sync {
 
     /// The address of the JNI function table.
     fn jni_functions(&self) -> usize;
+
+    /// Loads an agent into the running VM, and returns what its `Agent_OnAttach` did.
+    fn attach_agent(&self, thread: &mut Thread, library: &str, is_path: bool, options: &str) -> Result<i32, String>;
 }
 
 /// Hears of the events that can make compiled code or cached metadata wrong.
@@ -53,10 +60,40 @@ pub trait Listener: Sync {
     /// The target of a mutable or volatile `CallSite` has just been stored.
     fn call_site_changed(&self, _thread: &mut Thread, _call_site: Handle) {}
 
+    /// These classes have new versions. Code that came from their old ones may only finish what it is running.
+    fn classes_redefined(&self, _stopped: &Stopped, _classes: &[ClassRef]) {}
+
     /// These classes are about to be freed. Their metadata is still readable, and `is_unloading` is true of each.
     fn classes_unloading(&self, _stopped: &Stopped, _classes: &[ClassRef]) {}
 }
 
+/// A class file that agents have changed.
+pub struct Transformed {
+    pub bytes: Vec<u8>,
+    /// What a later retransformation starts from, if that is not `bytes`.
+    pub retransformation_base: Option<Vec<u8>>,
+}
+
+/// What agents hear of. Each call may run Java code, and leaves no exception.
+pub trait Agents: Sync {
+    fn transform(&self, thread: &mut Thread, definition: &Definition<'_>) -> Option<Transformed>;
+
+    fn class_loaded(&self, thread: &mut Thread, class: ClassRef, transformed: Option<Transformed>);
+
+    fn class_prepared(&self, thread: &mut Thread, class: ClassRef);
+
+    fn thread_started(&self, thread: &mut Thread);
+
+    fn thread_ending(&self, thread: &mut Thread);
+
+    /// An `OutOfMemoryError` with this message is about to be thrown.
+    fn memory_exhausted(&self, thread: &mut Thread, message: &str);
+
+    /// The world is stopped, so this runs no Java code.
+    fn collection_starting(&self);
+}
+
+static AGENTS: OnceLock<&'static dyn Agents> = OnceLock::new();
 static EXECUTOR: OnceLock<&'static dyn Executor> = OnceLock::new();
 static NATIVES: OnceLock<&'static dyn Natives> = OnceLock::new();
 static LISTENERS: [OnceLock<&'static dyn Listener>; 8] = [const { OnceLock::new() }; 8];
@@ -78,8 +115,18 @@ pub(crate) fn executor() -> &'static dyn Executor {
     *EXECUTOR.get().expect("the executor is registered")
 }
 
-pub(crate) fn natives() -> &'static dyn Natives {
+pub fn natives() -> &'static dyn Natives {
     *NATIVES.get().expect("the natives are registered")
+}
+
+/// Called when the first agent appears.
+pub fn set_agents(agents: &'static dyn Agents) {
+    assert!(AGENTS.set(agents).is_ok(), "one object speaks for all agents");
+}
+
+#[inline]
+pub(crate) fn agents() -> Option<&'static dyn Agents> {
+    AGENTS.get().copied()
 }
 
 pub fn listeners() -> impl Iterator<Item = &'static dyn Listener> {

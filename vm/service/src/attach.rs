@@ -7,7 +7,7 @@ use merapi_attach::{Listener, Reply, Request};
 use merapi_flags::{flag, log};
 use merapi_perfdata::TEMPORARY_FOLDER;
 use merapi_runtime::threading::lifecycle;
-use merapi_runtime::{JavaResult, Thread};
+use merapi_runtime::{JavaResult, Thread, hooks};
 use parking_lot::Mutex;
 
 use crate::{commands, flags, heap_dump};
@@ -48,6 +48,14 @@ pub fn remove_socket() {
     }
 }
 
+fn load_agent(thread: &mut Thread, [library, is_path, options]: &[String; 3]) -> commands::Outcome {
+    if !flags().get(flag::EnableDynamicAgentLoading) {
+        return Err("Dynamic agent loading is not enabled. Use -XX:+EnableDynamicAgentLoading to launch target VM.".to_owned());
+    }
+    let status = hooks::natives().attach_agent(thread, library, is_path == "true", options)?;
+    Ok(format!("return code: {status}\n"))
+}
+
 fn answer(thread: &mut Thread, request: &Request) -> Reply {
     let [first, second, _] = &request.arguments;
     match request.command.as_str() {
@@ -58,6 +66,7 @@ fn answer(thread: &mut Thread, request: &Request) -> Reply {
         "inspectheap" => {
             commands::execute(thread, if first == "-all" { "GC.class_histogram -all" } else { "GC.class_histogram" })
         }
+        "load" => load_agent(thread, &request.arguments),
         "dumpheap" => heap_dump::operation(thread, &request.arguments),
         "properties" => commands::execute(thread, "VM.system_properties"),
         "agentProperties" => commands::serialized_properties(thread, "serializeAgentPropertiesToByteArray"),

@@ -80,7 +80,6 @@ declare! {
     EliminateAutoBox: bool = true, "C2 product";
     EliminateNestedLocks: bool = true, "C2 product";
     EnableContended: bool = true, "product";
-    EnableDynamicAgentLoading: bool = true, "product";
     EscapeAnalysisTimeout: double = 20.0, "C2 product", [0.0, f64::MAX];
     EstimateArgEscape: bool = true, "product";
     ExecutingUnitTests: bool = false, "product";

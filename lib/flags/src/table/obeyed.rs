@@ -58,6 +58,7 @@ declare! {
     HeapDumpPath: ccstr = "", "manageable" => "The file or folder for that dump, instead of java_pidPID.hprof.";
     HeapDumpGzipLevel: intx = 0, "manageable", [0, 9] => "Compress that dump with gzip at this level, unless it is 0.";
     NativeMemoryTracking: ccstr = "off", "product" => "With summary or detail, jcmd's VM.native_memory gives a summary.";
+    EnableDynamicAgentLoading: bool = true, "product" => "Let tools load agents into the running VM.";
     PrintNMTStatistics: bool = false, "diagnostic" => "Print that summary at exit.";
     PrintGC: bool = false, "product" => "Same as -Xlog:gc.";
     PrintGCDetails: bool = false, "product" => "Same as -Xlog:gc*.";

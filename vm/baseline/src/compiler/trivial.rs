@@ -4,6 +4,7 @@ use merapi_classfile::{Instruction, InvokeKind, Kind};
 use merapi_layout::intrinsic::Intrinsic;
 use merapi_layout::link::LinkFlags;
 use merapi_runtime::MethodRef;
+use merapi_runtime::loading::redefinition;
 use smallvec::SmallVec;
 
 use super::Compiling;
@@ -14,7 +15,7 @@ const MAX_LENGTH: usize = 6;
 
 /// The instructions of a short method that has run. One that has not may still have links to resolve.
 fn short_code(method: MethodRef) -> Option<SmallVec<[Instruction<'static>; MAX_LENGTH]>> {
-    let body = method.existing_body().filter(|body| body.bytecode().len() <= MAX_LENGTH)?;
+    let body = method.existing_body().filter(|body| body.bytecode().len() <= MAX_LENGTH && !redefinition::is_expected())?;
     let is_plain = !method.access().is_synchronized() && body.code().handlers().len() == 0;
     is_plain.then(|| body.code().instructions().map(|(_, instruction)| instruction).collect())
 }

@@ -16,6 +16,7 @@ use merapi_runtime::known::{self, hidden};
 use merapi_runtime::linking::{self, hierarchy, selection};
 use merapi_runtime::loading::{self, arrays};
 use merapi_runtime::metadata::Annotations;
+use merapi_runtime::loading::redefinition;
 use merapi_runtime::{Class, ClassRef, Field, Handle, Loader, MethodRef, Offset, Thread, mirror};
 
 use super::{Query, class_at, method_at, selector_at};
@@ -196,6 +197,9 @@ impl Vm for Query {
 
     fn method(&self, method: MethodId) -> MethodInfo<'_> {
         let method = method_at(method);
+        if redefinition::is_expected() {
+            self.rely_on(method.class(), Invariant::NotRedefined);
+        }
         let (annotations, hint) = (method.annotations(), command(&method, CompileCommands::inline_hint));
         let is_barred = method.needs_template_frame() || command(&method, CompileCommands::is_excluded);
         let dont_inline = is_barred || hint.map_or(annotations.contains(Annotations::DONT_INLINE), |inline| !inline);

@@ -35,7 +35,7 @@ pub(super) fn protection_domain(thread: &Thread, class: ClassRef) -> Option<Hand
 }
 
 /// The modifiers that the source gave the class.
-fn modifiers(class: ClassRef) -> ClassAccess {
+pub(crate) fn modifiers(class: ClassRef) -> ClassAccess {
     let sealed_off = ClassAccess::ABSTRACT | ClassAccess::FINAL;
     if class.is_primitive() {
         return ClassAccess::PUBLIC | sealed_off;
@@ -81,15 +81,15 @@ exports! {
     }
 
     fn JVM_GetClassSignature(thread, class: ClassRef) -> JavaResult<Option<Handle>> {
-        optional_string(thread, members::generic_signature(class, class.attributes()))
+        optional_string(thread, members::generic_signature(class.version(), class.attributes()))
     }
 
     fn JVM_GetClassAnnotations(thread, class: ClassRef) -> JavaResult<Option<Handle>> {
-        members::attribute_bytes(thread, class, class.attributes(), members::ANNOTATIONS)
+        members::attribute_bytes(thread, class.version(), class.attributes(), members::ANNOTATIONS)
     }
 
     fn JVM_GetClassTypeAnnotations(thread, class: ClassRef) -> JavaResult<Option<Handle>> {
-        members::attribute_bytes(thread, class, class.attributes(), members::TYPE_ANNOTATIONS)
+        members::attribute_bytes(thread, class.version(), class.attributes(), members::TYPE_ANNOTATIONS)
     }
 
     fn JVM_GetProtectionDomain(thread, class: ClassRef) -> Option<Handle> {

@@ -2,12 +2,12 @@
 
 mod access_control;
 mod callers;
-mod classes;
+pub(crate) mod classes;
 mod loading;
 mod modules;
 mod nesting;
 pub(crate) mod reflection;
-mod stack_traces;
+pub(crate) mod stack_traces;
 mod stack_walker;
 
 use merapi_runtime::{Handle, JavaResult, Thread, Thrown, exceptions, strings};

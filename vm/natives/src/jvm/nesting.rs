@@ -35,9 +35,9 @@ fn check_membership(thread: &mut Thread, outer: ClassRef, inner: ClassRef) -> Ja
 
 /// The classes at `indices` of the class's pool, without those that cannot be resolved.
 fn resolvable(thread: &mut Thread, class: ClassRef, indices: impl Iterator<Item = u16>) -> JavaResult<Vec<ClassRef>> {
-    let mut resolved = Vec::new();
+    let (version, mut resolved) = (class.version(), Vec::new());
     for index in indices {
-        match linking::resolve_class(thread, class, index) {
+        match linking::resolve_class(thread, version, index) {
             Ok(other) if other.is_array() => {}
             Ok(other) => resolved.push(other),
             Err(thrown) => {
@@ -53,9 +53,9 @@ fn resolvable(thread: &mut Thread, class: ClassRef, indices: impl Iterator<Item 
 
 exports! {
     fn JVM_GetDeclaredClasses(thread, class: ClassRef) -> JavaResult<Handle> {
-        let entries = class.attributes().inner_classes(class.pool());
+        let (version, entries) = (class.version(), class.attributes().inner_classes(class.pool()));
         let members = entries.filter(|entry| entry.inner_class != 0 && names_itself(class, entry.outer_class));
-        let members = members.map(|entry| linking::resolve_class(thread, class, entry.inner_class));
+        let members = Vec::from_iter(members).into_iter().map(|entry| linking::resolve_class(thread, version, entry.inner_class));
         let members = members.collect::<JavaResult<Vec<_>>>()?;
         objects::class_array(thread, &members)
     }

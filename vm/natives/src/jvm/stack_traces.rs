@@ -62,7 +62,7 @@ pub(crate) fn while_stopped<R>(thread: &mut Thread, look: impl FnOnce(&Thread, &
 }
 
 /// The innermost activations of a stopped thread. Their classes stay loaded until `thread`'s handle scope ends.
-pub(super) fn activations_of(thread: &Thread, stopped: &JavaThread, limit: usize) -> Vec<Activation> {
+pub(crate) fn activations_of(thread: &Thread, stopped: &JavaThread, limit: usize) -> Vec<Activation> {
     let mut activations = Vec::<Activation>::new();
     stopped.find_activation(|activation| {
         if activations.len() == limit {

@@ -9,6 +9,7 @@ use merapi_runtime::hooks::{NativeBinding, NativeKind};
 use merapi_runtime::{JavaResult, MethodRef, Thread, Value, exceptions, invoke, known, strings};
 
 use super::Library;
+use crate::agents;
 use crate::entry::Native;
 
 static LIBJAVA: OnceLock<Library> = OnceLock::new();
@@ -85,7 +86,7 @@ fn search(thread: &mut Thread, method: MethodRef) -> JavaResult<Option<usize>> {
     {
         return Ok(Some(address));
     }
-    let symbols = symbols(method.class().name(), method.name(), method.descriptor());
+    let symbols = symbols(method.class().name(), agents::unprefixed(method), method.descriptor());
     let libjava = LIBJAVA.get().filter(|_| loader.is_boot());
     // The linker's lock may be held by a library's constructor that is waiting for the VM.
     if let Some(address) = thread.blocked(|| symbols.iter().find_map(|symbol| libjava?.find(symbol))) {
@@ -101,7 +102,7 @@ fn search(thread: &mut Thread, method: MethodRef) -> JavaResult<Option<usize>> {
             return Ok(Some(address as usize));
         }
     }
-    Ok(None)
+    Ok(thread.blocked(|| symbols.iter().find_map(|symbol| agents::find_symbol(symbol))))
 }
 
 pub(crate) fn look_up(thread: &mut Thread, method: MethodRef) -> JavaResult<NativeBinding> {

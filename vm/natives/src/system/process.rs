@@ -117,7 +117,7 @@ exports! {
 
     /// Keys and values in turn.
     fn JVM_GetProperties(thread) -> JavaResult<Handle> {
-        string_array(thread, options().properties.iter().flat_map(|(key, value)| [&**key, &**value]).collect())
+        string_array(thread, crate::agents::properties().iter().flat_map(|(key, value)| [&**key, &**value]).collect())
     }
 
     fn JVM_GetVmArguments(thread) -> JavaResult<Handle> {

@@ -77,6 +77,7 @@ unsafe impl Host for StoppedWorld<'_> {
     }
 
     fn starting(&self, collector: Collector) {
+        crate::hooks::agents().inspect(|agents| agents.collection_starting());
         let id = statistics::total_count();
         let previous = self.current.lock().take();
         let is_first_full = collector == Collector::Full && previous.is_none_or(|last| last.collector != collector);

@@ -10,24 +10,30 @@ use super::failures::{self, Subject};
 use super::resolver::{Refusal, Resolution, Resolver};
 use super::{access, dynamic};
 use crate::known::{self, hidden};
+use crate::metadata::Version;
 use crate::{Class, ClassRef, Handle, JavaResult, Thread, Value, invoke, objects, strings};
 
 /// The class that `from`'s pool names at `index`.
 #[inline]
-pub fn resolve_class(thread: &mut Thread, from: ClassRef, index: u16) -> JavaResult<ClassRef> {
+pub fn resolve_class(thread: &mut Thread, from: impl Into<&'static Version>, index: u16) -> JavaResult<ClassRef> {
+    let from = from.into();
     linked_class(from, index).map_or_else(|| Resolver::resolve(thread, |resolver| class(resolver, from, index)), Ok)
 }
 
 /// As [`resolve_class`], if that would succeed without loading anything.
 pub fn peek_class(thread: &Thread, from: ClassRef, index: u16) -> Option<ClassRef> {
-    Resolver::peek(thread, |resolver| class(resolver, from, index))
+    Resolver::peek(thread, |resolver| class(resolver, from.version(), index))
 }
 
 #[inline]
-fn linked_class(from: ClassRef, index: u16) -> Option<ClassRef> {
+fn linked_class(from: &'static Version, index: u16) -> Option<ClassRef> {
     let link = from.link(index);
     // SAFETY: a class entry's target is a class, which `from`'s loader keeps loaded.
     (link.0 != 0).then(|| unsafe { Class::at(link.target()) })
+}
+
+fn subject(from: &Version, index: u16) -> Subject {
+    Subject::Constant(from.links.at(index.into()).address())
 }
 
 /// Stores a link unless another thread was first, and returns the one that counts.
@@ -35,19 +41,19 @@ pub(super) fn publish(place: &AtomicU64, link: Link) -> Link {
     place.compare_exchange(0, link.0, Ordering::AcqRel, Ordering::Acquire).map_or_else(Link, |_| link)
 }
 
-pub(super) fn class(resolver: &mut Resolver<'_>, from: ClassRef, index: u16) -> Resolution<ClassRef> {
+pub(super) fn class(resolver: &mut Resolver<'_>, from: &'static Version, index: u16) -> Resolution<ClassRef> {
     if let Some(class) = linked_class(from, index) {
         return Ok(class);
     }
-    let class = failures::at_most_once(resolver, from, Subject::Constant(index), |resolver| {
+    let class = failures::at_most_once(resolver, from.class(), subject(from, index), |resolver| {
         let name = from.pool().class_name(index);
         // No loader knows a hidden class by the name in its file.
         if name == from.pool().class_name(from.this_index()) {
-            return Ok(from);
+            return Ok(from.class());
         }
-        let class = resolver.load(from.loader(), name)?;
-        check_package_access(resolver, from, class)?;
-        check_access(resolver.thread(), from, class).map(|()| class)
+        let class = resolver.load(from.class().loader(), name)?;
+        check_package_access(resolver, from.class(), class)?;
+        check_access(resolver.thread(), from.class(), class).map(|()| class)
     })?;
     publish(&from.links[usize::from(index)], Link::new(LinkFlags::RESOLVED, 0, class.address()));
     Ok(class)
@@ -73,7 +79,7 @@ fn check_package_access(resolver: &mut Resolver<'_>, from: ClassRef, to: ClassRe
 }
 
 /// The link of what `ldc` names.
-pub(super) fn loadable(resolver: &mut Resolver<'_>, from: ClassRef, index: u16) -> Resolution<Link> {
+pub(super) fn loadable(resolver: &mut Resolver<'_>, from: &'static Version, index: u16) -> Resolution<Link> {
     let link = from.link(index);
     if link.0 != 0 {
         return Ok(link);
@@ -89,19 +95,19 @@ pub(super) fn loadable(resolver: &mut Resolver<'_>, from: ClassRef, index: u16) 
             let found = strings::find_interned(resolver.thread(), text);
             found.map_or_else(|| Ok::<_, Refusal>(strings::interned(resolver.running()?, text)?), Ok)?.into()
         }
-        _ => failures::at_most_once(resolver, from, Subject::Constant(index), |resolver| {
+        _ => failures::at_most_once(resolver, from.class(), subject(from, index), |resolver| {
             Ok(dynamic::constant(resolver.running()?, from, index)?)
         })?,
     };
     let cell = match value {
-        Value::Object(object) => roots::add(Owner::Class(from.head_pointer()), object.map(Handle::raw)).address(),
-        primitive => from.arena().put(primitive.to_bits()).address(),
+        Value::Object(object) => roots::add(Owner::Class(from.class().head_pointer()), object.map(Handle::raw)).address(),
+        primitive => from.class().arena().put(primitive.to_bits()).address(),
     };
     Ok(publish(&from.links[usize::from(index)], Link::new(LinkFlags::RESOLVED, 0, cell)))
 }
 
 /// The value of a loadable constant, and its kind.
-pub fn load_constant(thread: &mut Thread, from: ClassRef, index: u16) -> JavaResult<(Kind, Value)> {
+pub fn load_constant(thread: &mut Thread, from: &'static Version, index: u16) -> JavaResult<(Kind, Value)> {
     if let Constant::Class { .. } = from.pool().get(index) {
         return Ok((Kind::Reference, resolve_class(thread, from, index)?.mirror(thread).into()));
     }
@@ -115,7 +121,7 @@ pub fn load_constant(thread: &mut Thread, from: ClassRef, index: u16) -> JavaRes
 }
 
 /// A loadable constant as a bootstrap method receives it.
-pub(super) fn load_boxed(thread: &mut Thread, from: ClassRef, index: u16) -> JavaResult<Option<Handle>> {
+pub(super) fn load_boxed(thread: &mut Thread, from: &'static Version, index: u16) -> JavaResult<Option<Handle>> {
     let (kind, value) = load_constant(thread, from, index)?;
     objects::boxed(thread, kind, value)
 }

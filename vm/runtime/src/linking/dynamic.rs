@@ -9,6 +9,7 @@ use super::constants::{self, resolve_class};
 use super::members::{self, MemberQuery};
 use super::resolver::Resolver;
 use crate::known::{self, hidden};
+use crate::metadata::Version;
 use crate::{
     ClassRef, Handle, JavaResult, Method, Thread, Value, exceptions, invoke, loading, mirror, objects, strings,
 };
@@ -47,12 +48,12 @@ fn type_of(thread: &mut Thread, from: ClassRef, descriptor: &[u8]) -> JavaResult
 }
 
 /// The value of a method type, method handle or dynamic constant.
-pub(super) fn constant(thread: &mut Thread, from: ClassRef, index: u16) -> JavaResult<Value> {
+pub(super) fn constant(thread: &mut Thread, from: &'static Version, index: u16) -> JavaResult<Value> {
     // A dynamic constant may be among its own arguments.
     thread.check_stack()?;
     let pool = from.pool();
     match pool.get(index) {
-        Constant::MethodType { descriptor } => method_type(thread, from, pool.utf8(descriptor)).map(Value::from),
+        Constant::MethodType { descriptor } => method_type(thread, from.class(), pool.utf8(descriptor)).map(Value::from),
         Constant::MethodHandle { kind, member } => method_handle(thread, from, kind, member).map(Value::from),
         _ => {
             let descriptor = "(Ljava/lang/Object;ILjava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;)Ljava/lang/Object;";
@@ -67,9 +68,9 @@ pub(super) fn constant(thread: &mut Thread, from: ClassRef, index: u16) -> JavaR
     }
 }
 
-fn method_handle(thread: &mut Thread, from: ClassRef, kind: ReferenceKind, member: u16) -> JavaResult<Option<Handle>> {
-    let member = from.pool().member_ref(member);
-    let class = resolve_class(thread, from, member.class_index)?;
+fn method_handle(thread: &mut Thread, version: &'static Version, kind: ReferenceKind, member: u16) -> JavaResult<Option<Handle>> {
+    let (from, member) = (version.class(), version.pool().member_ref(member));
+    let class = resolve_class(thread, version, member.class_index)?;
     if !kind.is_field() && class.is_interface() != (member.tag == Tag::InterfaceMethodRef) {
         let query = MemberQuery { from: Some(from), class, name: member.name, descriptor: member.descriptor };
         Resolver::resolve(thread, |resolver| {
@@ -95,12 +96,12 @@ fn member_arguments(
 }
 
 /// The arguments that `linkCallSite` and `linkDynamicConstant` start with.
-fn bootstrap_arguments(thread: &mut Thread, from: ClassRef, index: u16) -> JavaResult<Vec<Value>> {
+fn bootstrap_arguments(thread: &mut Thread, from: &'static Version, index: u16) -> JavaResult<Vec<Value>> {
     let pool = from.pool();
     let DynamicRef { bootstrap, name, descriptor } = pool.dynamic_ref(index);
     let bootstrap = from.attributes().bootstrap_methods(pool).nth(bootstrap.into()).expect("the class was checked");
     let method = constants::load_boxed(thread, from, bootstrap.method_handle)?;
-    let (name, of_type) = (strings::interned(thread, name)?, type_of(thread, from, descriptor)?);
+    let (name, of_type) = (strings::interned(thread, name)?, type_of(thread, from.class(), descriptor)?);
     let statics = (bootstrap.arguments.len() > 0).then(|| {
         objects::array_mapped(thread, known::OBJECT.get(), bootstrap.arguments, |thread, it| {
             constants::load_boxed(thread, from, it)
@@ -108,7 +109,7 @@ fn bootstrap_arguments(thread: &mut Thread, from: ClassRef, index: u16) -> JavaR
     });
     let statics = statics.transpose()?;
     Ok(vec![
-        from.mirror(thread).into(),
+        from.class().mirror(thread).into(),
         i32::from(index).into(),
         method.into(),
         name.into(),
@@ -117,11 +118,11 @@ fn bootstrap_arguments(thread: &mut Thread, from: ClassRef, index: u16) -> JavaR
     ])
 }
 
-pub(super) fn call_site(thread: &mut Thread, from: ClassRef, index: u16) -> JavaResult<Link> {
+pub(super) fn call_site(thread: &mut Thread, from: &'static Version, index: u16) -> JavaResult<Link> {
     let descriptor = "(Ljava/lang/Object;ILjava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;[Ljava/lang/Object;)\
                       Ljava/lang/invoke/MemberName;";
     let arguments = bootstrap_arguments(thread, from, index)?;
-    adapter(thread, from, "linkCallSite", descriptor, arguments)
+    adapter(thread, from.class(), "linkCallSite", descriptor, arguments)
 }
 
 /// Links a call of `invokeExact`, `invoke` or an access mode of `VarHandle`.

@@ -13,7 +13,8 @@ use crate::{BodyRef, ClassRef, Handle, Thread, exceptions, known};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Subject {
-    Constant(u16),
+    /// The address of the entry's link, which tells the versions of a class apart.
+    Constant(u32),
     CallSite(BodyRef, u32),
     Initialization,
 }

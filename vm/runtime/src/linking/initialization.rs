@@ -42,7 +42,9 @@ fn link_now(thread: &mut Thread, class: ClassRef) -> JavaResult<()> {
     drop(states);
     // No thread may find the class linked, and make an instance, while code that it breaks can still run.
     hooks::listeners().for_each(|listener| listener.class_linked(thread, class));
-    class.head.state.fetch_max(state::LINKED, Ordering::AcqRel);
+    if class.head.state.fetch_max(state::LINKED, Ordering::AcqRel) < state::LINKED {
+        hooks::agents().inspect(|agents| agents.class_prepared(thread, class));
+    }
     Ok(())
 }
 

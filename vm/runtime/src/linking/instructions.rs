@@ -9,7 +9,7 @@ use super::failures::{self, Subject};
 use super::members::{self, MemberQuery};
 use super::resolver::{Refusal, Resolution, Resolver};
 use super::{constants, dynamic, polymorphic, selection};
-use crate::metadata::ClassFlags;
+use crate::metadata::{ClassFlags, Version};
 use crate::{BodyRef, ClassRef, FieldRef, JavaResult, Method, MethodRef, Thread};
 
 /// From this class-file version on, only initialisers may store to final fields.
@@ -28,7 +28,7 @@ pub fn peek(thread: &Thread, body: BodyRef, bci: u32) -> Option<Link> {
 
 fn instruction(resolver: &mut Resolver<'_>, body: BodyRef, bci: u32) -> Resolution<Link> {
     use Instruction::*;
-    let from = body.class();
+    let from = body.version();
     match body.instruction_at(bci) {
         Ldc(index)
         | Ldc2(index)
@@ -47,19 +47,19 @@ fn instruction(resolver: &mut Resolver<'_>, body: BodyRef, bci: u32) -> Resoluti
     }
 }
 
-fn query(resolver: &mut Resolver<'_>, from: ClassRef, member: MemberRef<'static>) -> Resolution<MemberQuery<'static>> {
+fn query(resolver: &mut Resolver<'_>, from: &'static Version, member: MemberRef<'static>) -> Resolution<MemberQuery<'static>> {
     let class = constants::class(resolver, from, member.class_index)?;
-    Ok(MemberQuery { from: Some(from), class, name: member.name, descriptor: member.descriptor })
+    Ok(MemberQuery { from: Some(from.class()), class, name: member.name, descriptor: member.descriptor })
 }
 
 /// Adds `link`'s uses to the entry, unless that has another target: generated code may read the halves separately.
-fn merge(from: ClassRef, index: u16, link: Link) {
+fn merge(from: &Version, index: u16, link: Link) {
     let merged = |old: u64| (old == 0 || Link(old).target() == link.target()).then_some(old | link.0);
     let _ = from.links[usize::from(index)].fetch_update(Ordering::AcqRel, Ordering::Acquire, merged);
 }
 
 fn field(resolver: &mut Resolver<'_>, body: BodyRef, index: u16, wanted: LinkFlags) -> Resolution<Link> {
-    let from = body.class();
+    let (from, own_class) = (body.version(), body.class());
     if from.link(index).flags().contains(wanted) {
         return Ok(from.link(index));
     }
@@ -77,17 +77,17 @@ fn field(resolver: &mut Resolver<'_>, body: BodyRef, index: u16, wanted: LinkFla
     let volatility = if field.access().is_volatile() { LinkFlags::VOLATILE } else { LinkFlags::empty() };
     let link = |uses| Link::new(uses | volatility, field.offset(), field.class().address());
     let mut shared_uses = get | put;
-    if field.access().is_final() && !from.is_reflection_accessor() {
-        let is_strict = from.major_version() >= STRICT_FINALS_VERSION;
+    if field.access().is_final() && !own_class.is_reflection_accessor() {
+        let is_strict = from.major() >= STRICT_FINALS_VERSION;
         let (own, initializer) = (body.method().name(), initializer_of(field));
-        if wanted == put && (field.class() != from || is_strict && own != initializer) {
-            let culprit = match field.class() == from {
+        if wanted == put && (field.class() != own_class || is_strict && own != initializer) {
+            let culprit = match field.class() == own_class {
                 true => format!(
                     "method ({}) than the initializer method {} ",
                     mutf8::to_string(own),
                     mutf8::to_string(initializer)
                 ),
-                false => format!("class ({}) than the field's declaring class", *from),
+                false => format!("class ({}) than the field's declaring class", *own_class),
             };
             let message =
                 format!("Update to {staticness} final field {} attempted from a different {culprit}", shown());
@@ -107,26 +107,26 @@ fn initializer_of(field: FieldRef) -> &'static [u8] {
 
 /// Whether some method stores to one of the class's final fields without being its initialiser. No compiler writes
 /// that, but in a class that does, no link may let every instruction store.
-fn breaks_finals(class: ClassRef) -> bool {
-    let pool = class.pool();
+fn breaks_finals(version: &Version) -> bool {
+    let (class, pool) = (version.class(), version.pool());
     let is_final = |index, method: &Method| {
         let member = pool.member_ref(index);
         let field = class.declared_field(member.name, member.descriptor);
         field.is_some_and(|field| field.access().is_final() && method.name() != initializer_of(field))
     };
     let stores_to_final = |method: &Method| {
-        let mut instructions = method.declared_code().into_iter().flat_map(|code| code.instructions());
+        let mut instructions = version.method_attributes(method).code(pool).into_iter().flat_map(|code| code.instructions());
         instructions.any(|(_, it)| matches!(it, Instruction::PutField(index) | Instruction::PutStatic(index) if is_final(index, method)))
     };
     const UNKNOWN: u8 = 0;
     const BROKEN: u8 = 1;
     const KEPT: u8 = 2;
-    if class.finals.load(Ordering::Relaxed) == UNKNOWN {
+    if version.finals.load(Ordering::Relaxed) == UNKNOWN {
         let is_broken =
             class.flags.contains(ClassFlags::VERIFIED_ON_LINKING) && class.methods().iter().any(stores_to_final);
-        class.finals.store(if is_broken { BROKEN } else { KEPT }, Ordering::Relaxed);
+        version.finals.store(if is_broken { BROKEN } else { KEPT }, Ordering::Relaxed);
     }
-    class.finals.load(Ordering::Relaxed) == BROKEN
+    version.finals.load(Ordering::Relaxed) == BROKEN
 }
 
 /// The link for a dispatched call of `method` that names `class`.
@@ -144,7 +144,7 @@ pub fn dispatch_link(class: ClassRef, method: MethodRef) -> Link {
     }
 }
 
-fn method(resolver: &mut Resolver<'_>, from: ClassRef, index: u16, kind: InvokeKind) -> Resolution<Link> {
+fn method(resolver: &mut Resolver<'_>, from: &'static Version, index: u16, kind: InvokeKind) -> Resolution<Link> {
     let wanted = match kind {
         InvokeKind::Static => LinkFlags::INVOKE_STATIC,
         InvokeKind::Special => LinkFlags::INVOKE_SPECIAL,
@@ -158,7 +158,7 @@ fn method(resolver: &mut Resolver<'_>, from: ClassRef, index: u16, kind: InvokeK
     let method = members::method(resolver, query, kind, member.tag == Tag::InterfaceMethodRef)?;
     if kind == InvokeKind::Virtual && polymorphic::needs_adapter(method) {
         let link =
-            dynamic::polymorphic_call(resolver.running()?, from, method.class(), member.name, member.descriptor)?;
+            dynamic::polymorphic_call(resolver.running()?, from.class(), method.class(), member.name, member.descriptor)?;
         return Ok(constants::publish(&from.links[usize::from(index)], link));
     }
     let link = match kind {
@@ -173,7 +173,7 @@ fn call_site(resolver: &mut Resolver<'_>, body: BodyRef, bci: u32, index: u16) -
     let place = &body.head.call_sites.get()[body.call_site_index(bci)];
     match place.load(Ordering::Acquire) {
         0 => failures::at_most_once(resolver, body.class(), Subject::CallSite(body, bci), |resolver| {
-            Ok(constants::publish(place, dynamic::call_site(resolver.running()?, body.class(), index)?))
+            Ok(constants::publish(place, dynamic::call_site(resolver.running()?, body.version(), index)?))
         }),
         word => Ok(Link(word)),
     }

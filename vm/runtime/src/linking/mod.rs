@@ -11,7 +11,7 @@ pub mod members;
 mod polymorphic;
 mod resolver;
 pub mod selection;
-mod verification;
+pub(crate) mod verification;
 
 pub use constants::{load_constant, peek_class, resolve_class};
 pub use dynamic::method_type;

@@ -49,7 +49,11 @@ impl Environment for Classes<'_> {
 
 pub(super) fn verify(thread: &mut Thread, class: ClassRef) -> JavaResult<()> {
     let file = ClassFile::parse(class.bytes(), Checks::Trusted).expect("the class was parsed when it was defined");
-    merapi_verifier::verify(&file, &mut Classes { thread, current: class }).map_err(|error| match error {
+    verify_file(thread, class, &file)
+}
+
+pub(crate) fn verify_file(thread: &mut Thread, class: ClassRef, file: &ClassFile<'_>) -> JavaResult<()> {
+    merapi_verifier::verify(file, &mut Classes { thread, current: class }).map_err(|error| match error {
         Error::Verify(message) => exceptions::throw(thread, "java/lang/VerifyError", message),
         Error::Format(message) => exceptions::throw(thread, "java/lang/ClassFormatError", message),
         Error::Environment(thrown) => thrown,

@@ -52,7 +52,7 @@ impl Entry {
     fn read(&self, class: &[u8]) -> Option<Found> {
         let file = format!("{}.class", mutf8::to_string(class));
         let mut bytes = Vec::new();
-        match self.jar.get_or_init(|| ZipArchive::new(File::open(&self.path).ok()?).ok().map(Mutex::new)) {
+        match self.jar.get_or_init(|| open_jar(&self.path).map(Mutex::new)) {
             Some(jar) => drop(jar.lock().by_name(&file).ok()?.read_to_end(&mut bytes).ok()?),
             None => bytes = fs::read(self.path.join(file)).ok()?,
         }
@@ -78,6 +78,14 @@ pub(crate) fn open() -> Result<(), String> {
 
 fn boot_path() -> &'static BootPath {
     BOOT_PATH.get().expect("the runtime has started")
+}
+
+pub fn is_jar(path: &Path) -> bool {
+    open_jar(path).is_some()
+}
+
+fn open_jar(path: &Path) -> Option<ZipArchive<File>> {
+    ZipArchive::new(File::open(path).ok()?).ok()
 }
 
 /// Adds a jar or folder to the end of the boot loader's path.

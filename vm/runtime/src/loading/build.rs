@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
 
-use merapi_classfile::{ClassAccess, ClassFile, ConstantPool, Kind, MethodAccess, Tag, opcode};
+use merapi_classfile::{ClassAccess, ClassFile, ConstantPool, Kind, MethodAccess, opcode};
 use merapi_layout::class::{ClassHead, NOT_ALLOCATABLE, Shape, VTABLE_OFFSET, state};
 use merapi_layout::intrinsic::Intrinsic;
 use merapi_layout::meta::{AtomicMeta, MetaSlice};
@@ -12,7 +12,7 @@ use super::modules::Package;
 use super::{field_layout, supertypes, vtable};
 use crate::linking::selection;
 use crate::metadata::metaspace::Arena;
-use crate::metadata::{ClassFlags, Name, signature_hash};
+use crate::metadata::{ClassFlags, Name, Version, signature_hash};
 use crate::mirror::STATICS_OFFSET;
 use crate::{Class, ClassRef, Field, Method, MethodRef, known};
 
@@ -65,17 +65,14 @@ impl Draft {
         let class = Class {
             head,
             name: Name::new(arena.copy(&name).get()),
-            bytes: &[],
             package,
             arena,
-            pool_offsets: MetaSlice::EMPTY,
-            links: MetaSlice::EMPTY,
             interfaces: arena.copy(interfaces),
             fields: MetaSlice::EMPTY,
             methods: MetaSlice::EMPTY,
             method_hashes: MetaSlice::EMPTY,
             superclass,
-            attributes_offset: 0,
+            version: AtomicMeta::none(),
             vtable_length,
             fields_end: 0,
             static_references: 0,
@@ -87,11 +84,8 @@ impl Draft {
             selectors: AtomicMeta::none(),
             failures: AtomicU32::new(0),
             access: ClassAccess::empty(),
-            major_version: 0,
-            this_index: 0,
             flags,
             primitive: None,
-            finals: AtomicU8::new(0),
             is_entered: AtomicBool::new(false),
             unloading: AtomicBool::new(false),
         };
@@ -101,6 +95,9 @@ impl Draft {
 
     /// Writes the class, with its superclass's virtual table and then the slots that its own methods take.
     pub(super) fn finish(self, taken_slots: &[(u32, usize)]) -> ClassRef {
+        if self.class.version.load().is_none() {
+            self.class.version.store(Some(self.class.arena.put(Version::empty(self.pointer))));
+        }
         let (address, methods) = (self.pointer.address() as usize, self.class.methods);
         let inherited = self.class.superclass.map_or(&[][..], |class| class.vtable());
         let table = (address + VTABLE_OFFSET as usize) as *mut MethodRef;
@@ -125,13 +122,8 @@ pub(super) fn from_file(
     let plan = vtable::plan(blueprint, file, &hashes)?;
     let mut draft = Draft::new(blueprint, plan.length);
     let class = &mut draft.class;
-    class.bytes = lasting.unwrap_or_else(|| arena.copy(file.bytes).get());
-    class.pool_offsets = arena.copy(&file.pool_offsets);
-    let last_linked = (1..parsed.count()).rfind(|&index| !matches!(parsed.tag(index), Tag::Utf8 | Tag::NameAndType));
-    // SAFETY: zero is an unresolved link.
-    class.links = unsafe { arena.zeroed(usize::from(last_linked.unwrap_or(0)) + 1) };
-    class.attributes_offset = file.offset_of(file.attributes.bytes());
-    (class.access, class.major_version, class.this_index) = (file.access, file.version.major, file.this_class);
+    class.version.store(Some(arena.put(Version::new(draft.pointer, arena, file, lasting))));
+    class.access = file.access;
     class.method_hashes = arena.copy(&hashes);
     add_methods(&mut draft, file, &plan);
     add_fields(&mut draft, file);

@@ -13,7 +13,7 @@ use crate::known::{self, hidden};
 use crate::linking::access;
 use crate::metadata::ClassFlags;
 use crate::metadata::metaspace::Arena;
-use crate::{ClassRef, Handle, JavaResult, Loader, Thread, Thrown, exceptions, invoke, mirror};
+use crate::{ClassRef, Handle, JavaResult, Loader, Thread, Thrown, exceptions, hooks, invoke, mirror};
 
 /// Class-file major versions are this far ahead of JDK releases.
 const MAJOR_VERSION_OFFSET: u32 = 44;
@@ -55,7 +55,7 @@ impl<'a> Definition<'a> {
 }
 
 impl<'a> Bytes<'a> {
-    fn get(self) -> &'a [u8] {
+    pub fn get(self) -> &'a [u8] {
         match self {
             Self::Lasting(bytes) => bytes,
             Self::Borrowed(bytes) => bytes,
@@ -92,9 +92,24 @@ fn from_image(definition: &Definition<'_>) -> Option<&'static [u8]> {
     boot_path::find_in_image(module, definition.name?).filter(|&stored| stored == definition.bytes.get())
 }
 
+pub(super) fn full_checks() -> Checks {
+    let options = crate::options();
+    Checks::Full { max_major: (options.jdk.feature + MAJOR_VERSION_OFFSET) as u16, previews: options.enable_preview }
+}
+
 /// The new class, or the one that already has its name.
 fn derive(thread: &mut Thread, definition: &Definition<'_>) -> JavaResult<Result<ClassRef, ClassRef>> {
     thread.check_stack()?;
+    let Some(agents) = hooks::agents().filter(|_| definition.hidden.is_none()) else {
+        return derive_as_given(thread, definition);
+    };
+    let transformed = agents.transform(thread, definition);
+    let bytes = transformed.as_ref().map_or(definition.bytes, |transformed| Bytes::Borrowed(&transformed.bytes));
+    let derived = derive_as_given(thread, &Definition { bytes, ..*definition })?;
+    Ok(derived.inspect(|&class| agents.class_loaded(thread, class, transformed)))
+}
+
+fn derive_as_given(thread: &mut Thread, definition: &Definition<'_>) -> JavaResult<Result<ClassRef, ClassRef>> {
     let loader = definition.loader;
     let options = crate::options();
     let in_image = if loader.is_boot() { None } else { from_image(definition) };
@@ -102,10 +117,9 @@ fn derive(thread: &mut Thread, definition: &Definition<'_>) -> JavaResult<Result
     let is_local = loader.is_boot() || in_image.is_some();
     let is_checked =
         options.flags.get(if is_local { flag::BytecodeVerificationLocal } else { flag::BytecodeVerificationRemote });
-    let max_major = (options.jdk.feature + MAJOR_VERSION_OFFSET) as u16;
     let is_trusted = !is_checked && matches!(bytes, Bytes::Lasting(_));
     let checks =
-        if is_trusted { Checks::Trusted } else { Checks::Full { max_major, previews: options.enable_preview } };
+        if is_trusted { Checks::Trusted } else { full_checks() };
     let file = ClassFile::parse(bytes.get(), checks)
         .map_err(|error| exceptions::throw(thread, error.exception(), error.message(definition.name)))?;
     let name = checked_name(thread, definition, &file)?;

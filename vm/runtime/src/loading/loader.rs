@@ -150,6 +150,11 @@ impl Loader {
         self.defined.lock().classes.clone()
     }
 
+    /// Every class that this loader has defined or initiated under its name. Valid until the next safepoint.
+    pub fn initiated_classes(&self) -> Vec<ClassRef> {
+        self.dictionary.read().values().copied().collect()
+    }
+
     /// What the loader's classes take, without those hidden ones that have arenas of their own.
     pub fn metaspace_usage(&self) -> Usage {
         self.arena.usage()

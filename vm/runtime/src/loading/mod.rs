@@ -9,6 +9,7 @@ pub mod describe;
 mod field_layout;
 pub mod loader;
 pub mod modules;
+pub mod redefinition;
 mod supertypes;
 pub mod unloading;
 mod vtable;

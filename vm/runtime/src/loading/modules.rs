@@ -24,6 +24,7 @@ pub struct Module {
     details: OnceLock<Details>,
     reads: Mutex<FxHashSet<u64>>,
     reads_all_unnamed: AtomicBool,
+    is_transformed: AtomicBool,
 }
 
 struct Details {
@@ -125,8 +126,8 @@ impl Module {
     fn new(loader: &'static Loader, name: Option<String>) -> Box<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        let (reads, reads_all_unnamed) = Default::default();
-        Box::new(Self { id, name, loader, details: OnceLock::new(), reads, reads_all_unnamed })
+        let (reads, reads_all_unnamed, is_transformed) = Default::default();
+        Box::new(Self { id, name, loader, details: OnceLock::new(), reads, reads_all_unnamed, is_transformed })
     }
 
     /// The module behind a `java.lang.Module`. A named one that was never defined counts as unnamed.
@@ -242,6 +243,11 @@ impl Module {
 
     pub fn loader(&self) -> &'static Loader {
         self.loader
+    }
+
+    /// Notes that an agent has changed one of the module's classes, and says whether that is the first.
+    pub fn note_transformed(&self) -> bool {
+        !self.is_transformed.swap(true, Ordering::Relaxed)
     }
 
     /// Makes this module read `other`, or with `None` every unnamed module.

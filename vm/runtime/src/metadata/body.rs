@@ -7,7 +7,7 @@ use merapi_layout::link::Link;
 use merapi_layout::meta::{Meta, MetaSlice};
 use merapi_layout::method::BodyHead;
 
-use super::{ClassRef, Method, MethodRef, starts_with_head};
+use super::{ClassRef, Method, MethodRef, Version, starts_with_head};
 
 pub type BodyRef = Meta<Body>;
 
@@ -18,6 +18,7 @@ const DYNAMIC_VERSION: u16 = 51;
 pub struct Body {
     /// The countdowns start at zero, so the tiering policy hears of the first call.
     pub head: BodyHead,
+    version: &'static Version,
     code: Code<'static>,
     call_site_bcis: MetaSlice<u32>,
 }
@@ -43,7 +44,7 @@ impl Body {
         }
         let head = BodyHead {
             method: method.head_pointer(),
-            links: class.links.address,
+            links: class.version().links.address,
             call_sites: arena.collect(call_site_bcis.iter().map(|_| AtomicU64::new(0))),
             max_locals: code.max_locals(),
             max_stack: code.max_stack(),
@@ -52,7 +53,7 @@ impl Body {
             template_data: AtomicU32::new(0),
             tiering_data: AtomicU32::new(0),
         };
-        let body = arena.put(Self { head, code, call_site_bcis: arena.copy(&call_site_bcis) });
+        let body = arena.put(Self { head, version: class.version(), code, call_site_bcis: arena.copy(&call_site_bcis) });
         Self::from_head(method.head.body.publish(body.head_pointer()))
     }
 
@@ -66,9 +67,15 @@ impl Body {
         self.method().class()
     }
 
+    /// The version of the class whose constants the code names. After a redefinition it is no longer current.
+    #[inline]
+    pub fn version(&self) -> &'static Version {
+        self.version
+    }
+
     #[inline]
     pub fn pool(&self) -> ConstantPool<'static> {
-        self.class().pool()
+        self.version.pool()
     }
 
     /// The code that runs, which has no `jsr` or `ret`.

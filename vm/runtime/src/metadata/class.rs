@@ -1,7 +1,7 @@
 //! A loaded class, interface, array class or primitive type.
 
 use std::fmt;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use bitflags::bitflags;
 use merapi_classfile::{Attributes, ClassAccess, ConstantPool, Kind, descriptor};
@@ -11,7 +11,7 @@ use merapi_layout::meta::{AtomicMeta, Meta, MetaSlice};
 use merapi_layout::object::RootSlot;
 
 use super::metaspace::Arena;
-use super::{Field, FieldRef, Method, MethodRef, Name, signature_hash, starts_with_head};
+use super::{Field, FieldRef, Method, MethodRef, Name, Version, signature_hash, starts_with_head};
 use crate::loading::modules::{Module, Package};
 use crate::{Handle, Loader, Thread};
 
@@ -42,19 +42,15 @@ pub(crate) struct SelectorNode {
 pub struct Class {
     pub head: ClassHead,
     pub(crate) name: Name,
-    /// The class file, which is read again for whatever is seldom needed. Empty for arrays and primitives.
-    pub(crate) bytes: &'static [u8],
     pub(crate) package: &'static Package,
     pub(crate) arena: &'static Arena,
-    pub(crate) pool_offsets: MetaSlice<u32>,
-    pub(crate) links: MetaSlice<AtomicU64>,
     pub(crate) interfaces: MetaSlice<ClassRef>,
     pub(crate) fields: MetaSlice<Field>,
     pub(crate) methods: MetaSlice<Method>,
     /// One for each method, kept apart so that a search reads little memory.
     pub(crate) method_hashes: MetaSlice<u32>,
     pub(crate) superclass: Option<ClassRef>,
-    pub(crate) attributes_offset: u32,
+    pub(crate) version: AtomicMeta<Version>,
     pub(crate) vtable_length: u32,
     /// Where a subclass's fields start.
     pub(crate) fields_end: u32,
@@ -68,12 +64,8 @@ pub struct Class {
     /// How many failures [`crate::linking::failures`] remembers for this class.
     pub(crate) failures: AtomicU32,
     pub(crate) access: ClassAccess,
-    pub(crate) major_version: u16,
-    pub(crate) this_index: u16,
     pub(crate) flags: ClassFlags,
     pub(crate) primitive: Option<Kind>,
-    /// Whether the class's code keeps the rule on final fields, once that has been looked at.
-    pub(crate) finals: AtomicU8,
     /// Whether the methods have their entries and the hierarchy has the class.
     pub(crate) is_entered: AtomicBool,
     pub(crate) unloading: AtomicBool,
@@ -109,34 +101,36 @@ impl Class {
         }
     }
 
+    /// The current version. Whoever keeps pool indices or attributes across a safepoint must keep this with them.
+    #[inline]
+    pub fn version(&self) -> &'static Version {
+        // SAFETY: a class is given a version before it is used, and is never left without one.
+        unsafe { self.version.load().unwrap_unchecked() }.get()
+    }
+
     /// The class file. Empty for arrays and primitives.
     pub fn bytes(&self) -> &'static [u8] {
-        self.bytes
+        self.version().bytes()
     }
 
     #[inline]
     pub fn pool(&self) -> ConstantPool<'static> {
-        ConstantPool::new(self.bytes, self.pool_offsets.get())
+        self.version().pool()
     }
 
     /// The pool index of the class's own name.
     pub fn this_index(&self) -> u16 {
-        self.this_index
+        self.version().this_index()
     }
 
     pub fn attributes(&self) -> Attributes<'static> {
-        self.attributes_at(self.attributes_offset)
-    }
-
-    /// Offset zero stands for no attributes.
-    pub(crate) fn attributes_at(&self, offset: u32) -> Attributes<'static> {
-        Attributes::new(if offset == 0 { &[0, 0] } else { &self.bytes[offset as usize..] })
+        self.version().attributes()
     }
 
     /// What a pool entry has been resolved to so far.
     #[inline]
     pub fn link(&self, index: u16) -> Link {
-        Link(self.links[usize::from(index)].load(Ordering::Acquire))
+        self.version().link(index)
     }
 
     /// The flags of the class file, not those of an `InnerClasses` entry.
@@ -146,7 +140,7 @@ impl Class {
     }
 
     pub fn major_version(&self) -> u16 {
-        self.major_version
+        self.version().major()
     }
 
     /// `Object` for interfaces and arrays; none for `Object` and primitives.

@@ -60,7 +60,7 @@ impl Field {
     }
 
     pub fn attributes(&self) -> Attributes<'static> {
-        self.class.attributes_at(self.attributes_offset)
+        self.class.version().field_attributes(self)
     }
 
     /// Whether the JDK marked the field `@Stable`: once it is not zero, it never changes.

@@ -171,7 +171,7 @@ impl Method {
     }
 
     pub fn attributes(&self) -> Attributes<'static> {
-        self.class().attributes_at(self.attributes_offset)
+        self.class().version().method_attributes(self)
     }
 
     /// The `Code` attribute as the class file has it. What runs is [`Body::code`].

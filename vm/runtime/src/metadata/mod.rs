@@ -6,6 +6,7 @@ mod field;
 pub mod metaspace;
 mod method;
 mod name;
+mod version;
 
 pub use body::{Body, BodyRef};
 pub use class::{Class, ClassRef};
@@ -13,6 +14,7 @@ pub(crate) use class::{ClassFlags, SelectorNode};
 pub use field::{Field, FieldRef};
 pub use method::{Annotations, Method, MethodRef};
 pub(crate) use name::{Name, signature_hash};
+pub use version::Version;
 
 /// Gives a metadata type that starts with a head the conversions between pointers to the two.
 macro_rules! starts_with_head {

@@ -184,12 +184,14 @@ pub fn start_service(
 /// `Thread.start`
 pub fn start(thread: &mut Thread, object: Handle) -> JavaResult<()> {
     spawn(thread, object, |thread| {
+        crate::hooks::agents().inspect(|agents| agents.thread_started(thread));
         // An exception stays pending, for `detach` to hand to its handler.
         let _ = invoke::call_virtual_named(thread, known::THREAD.get(), "run", "()V", &[thread.object().into()]);
     })
 }
 
-fn spawn(thread: &mut Thread, object: Handle, work: impl FnOnce(&mut Thread) + Send + 'static) -> JavaResult<()> {
+/// Starts the thread of a new `java.lang.Thread`, to do `work` instead of its `run` method.
+pub fn spawn(thread: &mut Thread, object: Handle, work: impl FnOnce(&mut Thread) + Send + 'static) -> JavaResult<()> {
     if object.read(&known::THREAD_STATUS) != Status::New as i32 {
         return Err(exceptions::throw_plain(thread, "java/lang/IllegalThreadStateException"));
     }
@@ -262,6 +264,7 @@ fn say_goodbye(thread: &mut Thread, object: Handle) {
     if invoke::call_named(thread, class, "exit", "()V", &[object.into()]).is_err() {
         thread.take_exception();
     }
+    crate::hooks::agents().inspect(|agents| agents.thread_ending(thread));
     monitor::release_all(thread);
     let _ = monitor::synchronized(thread, object, |thread| {
         object.write(&known::THREAD_STATUS, Status::Terminated as i32);

@@ -6,11 +6,15 @@ use merapi_runtime::{
     ClassRef, Handle, JavaResult, Reference, Thread, Thrown, exceptions, known, loading, objects, strings,
 };
 
-use super::members;
+use super::{members, stable_pool};
 use crate::entry::Unused;
 use crate::jvm::{illegal_argument, string_array};
 
 known! { POOL = "jdk/internal/reflect/ConstantPool" { OWNER: Reference = "constantPoolOop" } }
+
+fn pool_of(class: ClassRef) -> ConstantPool<'static> {
+    stable_pool::first_version(class).pool()
+}
 
 #[cold]
 pub(super) fn bad_index(thread: &mut Thread, pool: ConstantPool<'_>, index: i32) -> Thrown {
@@ -28,20 +32,22 @@ fn entry<T>(
     index: i32,
     read: impl FnOnce(ConstantPool<'static>, u16) -> Option<T>,
 ) -> JavaResult<T> {
-    let pool = class.pool();
+    let pool = pool_of(class);
     let inside = u16::try_from(index).ok().filter(|index| (1..pool.count()).contains(index));
     inside.and_then(|index| read(pool, index)).ok_or_else(|| bad_index(thread, pool, index))
+}
+
+fn constant_at(thread: &mut Thread, class: ClassRef, index: i32) -> JavaResult<Constant<'static>> {
+    stable_pool::added(class, index).map_or_else(|| entry(thread, class, index, |pool, index| Some(pool.get(index))), Ok)
 }
 
 /// The value in an entry of the given variant.
 macro_rules! value_at {
     ($thread:expr, $class:expr, $index:expr, $variant:ident) => {
-        entry(
-            $thread,
-            $class,
-            $index,
-            |pool, index| if let Constant::$variant(value) = pool.get(index) { Some(value) } else { None },
-        )
+        match constant_at($thread, $class, $index) {
+            Ok(Constant::$variant(value)) => Ok(value),
+            other => other.and_then(|_| Err(bad_index($thread, pool_of($class), $index))),
+        }
     };
 }
 
@@ -57,8 +63,8 @@ enum Loading {
 
 fn class_at(thread: &mut Thread, class: ClassRef, index: u16, loading: Loading) -> JavaResult<Option<ClassRef>> {
     match loading {
-        Loading::Allowed => linking::resolve_class(thread, class, index).map(Some),
-        Loading::Avoided => Ok(loading::peek(class.loader(), class.pool().class_name(index))),
+        Loading::Allowed => linking::resolve_class(thread, stable_pool::first_version(class), index).map(Some),
+        Loading::Avoided => Ok(loading::peek(class.loader(), pool_of(class).class_name(index))),
     }
 }
 
@@ -70,7 +76,7 @@ fn member_at(
     loading: Loading,
 ) -> JavaResult<Option<Handle>> {
     let index = index_of(thread, class, index, tags)?;
-    let MemberRef { tag, class_index, name, descriptor, .. } = class.pool().member_ref(index);
+    let MemberRef { tag, class_index, name, descriptor, .. } = pool_of(class).member_ref(index);
     let Some(holder) = class_at(thread, class, class_index, loading)? else { return Ok(None) };
     let (member, noun) = match tag {
         Tag::FieldRef => {
@@ -103,7 +109,7 @@ exports! {
     }
 
     fn JVM_ConstantPoolGetSize(_, _pool: Unused, class: ClassRef) -> i32 {
-        class.pool().count().into()
+        pool_of(class).count().into()
     }
 
     fn JVM_ConstantPoolGetTagAt(thread, _pool: Unused, class: ClassRef, index: i32) -> JavaResult<u8> {
@@ -133,7 +139,7 @@ exports! {
 
     fn JVM_ConstantPoolGetStringAt(thread, _pool: Unused, class: ClassRef, index: i32) -> JavaResult<Handle> {
         let index = index_of(thread, class, index, &[Tag::String])?;
-        strings::interned(thread, class.pool().string(index))
+        strings::interned(thread, pool_of(class).string(index))
     }
 
     fn JVM_ConstantPoolGetClassAt(thread, _pool: Unused, class: ClassRef, index: i32) -> JavaResult<Option<ClassRef>> {
@@ -163,21 +169,21 @@ exports! {
     }
 
     fn JVM_ConstantPoolGetMemberRefInfoAt(thread, _pool: Unused, class: ClassRef, index: i32) -> JavaResult<Handle> {
-        let member = class.pool().member_ref(index_of(thread, class, index, MEMBERS)?);
-        string_array(thread, [class.pool().class_name(member.class_index), member.name, member.descriptor])
+        let member = pool_of(class).member_ref(index_of(thread, class, index, MEMBERS)?);
+        string_array(thread, [pool_of(class).class_name(member.class_index), member.name, member.descriptor])
     }
 
     fn JVM_ConstantPoolGetClassRefIndexAt(thread, _pool: Unused, class: ClassRef, index: i32) -> JavaResult<i32> {
-        Ok(class.pool().class_index(index_of(thread, class, index, MEMBERS)?).into())
+        Ok(pool_of(class).class_index(index_of(thread, class, index, MEMBERS)?).into())
     }
 
     fn JVM_ConstantPoolGetNameAndTypeRefIndexAt(thread, _pool: Unused, class: ClassRef, index: i32) -> JavaResult<i32> {
         let index = index_of(thread, class, index, &[MEMBERS, &[Tag::InvokeDynamic]].concat())?;
-        Ok(class.pool().name_and_type_index(index).into())
+        Ok(pool_of(class).name_and_type_index(index).into())
     }
 
     fn JVM_ConstantPoolGetNameAndTypeRefInfoAt(thread, _pool: Unused, class: ClassRef, index: i32) -> JavaResult<Handle> {
-        let (name, descriptor) = class.pool().name_and_type(index_of(thread, class, index, &[Tag::NameAndType])?);
+        let (name, descriptor) = pool_of(class).name_and_type(index_of(thread, class, index, &[Tag::NameAndType])?);
         string_array(thread, [name, descriptor])
     }
 }

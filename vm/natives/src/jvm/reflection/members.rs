@@ -1,17 +1,20 @@
 //! Fields and methods as `Field`, `Method` and `Constructor` objects, and back.
 
 use merapi_classfile::{Attributes, Kind};
+use merapi_runtime::metadata::Version;
 use merapi_runtime::{
     ClassRef, FieldRef, Handle, JavaResult, KnownClass, KnownField, MethodRef, Reference, Thread, Value, invoke, known,
     linking, loading, mirror, objects, strings,
 };
 use smallvec::SmallVec;
 
+use super::stable_pool;
 use crate::jvm::optional_string;
 
 pub(in crate::jvm) const ANNOTATIONS: &str = "RuntimeVisibleAnnotations";
 pub(in crate::jvm) const TYPE_ANNOTATIONS: &str = "RuntimeVisibleTypeAnnotations";
-const PARAMETER_ANNOTATIONS: &str = "RuntimeVisibleParameterAnnotations";
+pub(super) const PARAMETER_ANNOTATIONS: &str = "RuntimeVisibleParameterAnnotations";
+pub(super) const ANNOTATION_DEFAULT: &str = "AnnotationDefault";
 const FIRST_VERSION_WITH_GENERICS: u16 = 49;
 
 known! {
@@ -73,19 +76,20 @@ known! {
 static IN_METHOD: Executable = Executable::new(&METHOD);
 static IN_CONSTRUCTOR: Executable = Executable::new(&CONSTRUCTOR);
 
-pub(in crate::jvm) fn generic_signature(class: ClassRef, attributes: Attributes<'_>) -> Option<&'static [u8]> {
-    (class.major_version() >= FIRST_VERSION_WITH_GENERICS).then(|| attributes.signature(class.pool()))?
+pub(crate) fn generic_signature(version: &Version, attributes: Attributes<'_>) -> Option<&'static [u8]> {
+    (version.major() >= FIRST_VERSION_WITH_GENERICS).then(|| attributes.signature(version.pool()))?
 }
 
 /// The body of one of the annotation attributes, as a `byte[]`.
 pub(in crate::jvm) fn attribute_bytes(
     thread: &mut Thread,
-    class: ClassRef,
+    version: &'static Version,
     attributes: Attributes<'_>,
     name: &str,
 ) -> JavaResult<Option<Handle>> {
-    let body = attributes.find(class.pool(), name).filter(|_| class.major_version() >= FIRST_VERSION_WITH_GENERICS);
-    body.map(|body| objects::array_from(thread, Kind::Byte, body)).transpose()
+    let body = attributes.find(version.pool(), name).filter(|_| version.major() >= FIRST_VERSION_WITH_GENERICS);
+    let translated = body.and_then(|body| stable_pool::translated(version, name, body));
+    translated.as_deref().or(body).map(|body| objects::array_from(thread, Kind::Byte, body)).transpose()
 }
 
 pub(crate) fn is_field(object: Handle) -> bool {
@@ -112,7 +116,7 @@ pub(super) fn parameter_types(thread: &Thread, object: Handle) -> Handle {
 
 /// A new `Field`.
 pub(crate) fn field_object(thread: &mut Thread, field: FieldRef) -> JavaResult<Handle> {
-    let (class, attributes) = (field.class(), field.attributes());
+    let (class, version, attributes) = (field.class(), field.class().version(), field.attributes());
     let field_class = FIELD.load(thread)?;
     let object = objects::new_instance(thread, field_class)?;
     object.set_reference(&FIELD_CLASS, class.mirror(thread));
@@ -121,8 +125,8 @@ pub(crate) fn field_object(thread: &mut Thread, field: FieldRef) -> JavaResult<H
     object.set_reference(&FIELD_TYPE, loading::load_type(thread, class, field.descriptor())?.mirror(thread));
     object.write(&FIELD_MODIFIERS, field.access().bits().into());
     object.write(&FIELD_IS_TRUSTED_FINAL, field.is_trusted_final().into());
-    object.set_reference(&FIELD_SIGNATURE, optional_string(thread, generic_signature(class, attributes))?);
-    object.set_reference(&FIELD_ANNOTATIONS, attribute_bytes(thread, class, attributes, ANNOTATIONS)?);
+    object.set_reference(&FIELD_SIGNATURE, optional_string(thread, generic_signature(version, attributes))?);
+    object.set_reference(&FIELD_ANNOTATIONS, attribute_bytes(thread, version, attributes, ANNOTATIONS)?);
     Ok(object)
 }
 
@@ -134,7 +138,7 @@ pub(crate) fn method_object(thread: &mut Thread, method: MethodRef) -> JavaResul
 
 /// The library never lets a method's own arrays out, so the empty ones can all be `no_classes`.
 fn method_object_sharing(thread: &mut Thread, method: MethodRef, no_classes: Handle) -> JavaResult<Handle> {
-    let (class, attributes) = (method.class(), method.attributes());
+    let (class, version, attributes) = (method.class(), method.class().version(), method.attributes());
     let layout = if method.is_constructor() { &IN_CONSTRUCTOR } else { &IN_METHOD };
     let object_class = layout.class.load(thread)?;
     let object = objects::new_instance(thread, object_class)?;
@@ -150,20 +154,20 @@ fn method_object_sharing(thread: &mut Thread, method: MethodRef, no_classes: Han
         object.set_reference(&METHOD_NAME, strings::interned(thread, method.name())?);
         object.set_reference(
             &METHOD_ANNOTATION_DEFAULT,
-            attribute_bytes(thread, class, attributes, "AnnotationDefault")?,
+            attribute_bytes(thread, version, attributes, ANNOTATION_DEFAULT)?,
         );
     }
-    let thrown = attributes.exceptions(class.pool()).map(|index| linking::resolve_class(thread, class, index));
+    let thrown = attributes.exceptions(version.pool()).map(|index| linking::resolve_class(thread, version, index));
     let thrown = thrown.collect::<JavaResult<_>>()?;
     object.set_reference(&layout.exception_types, array(thread, thrown)?);
     object.set_reference(&layout.holder, class.mirror(thread));
     object.write(&layout.slot, method.slot().expect("only declared methods are reflected") as i32);
     object.write(&layout.modifiers, method.access().bits().into());
-    object.set_reference(&layout.signature, optional_string(thread, generic_signature(class, attributes))?);
-    object.set_reference(&layout.annotations, attribute_bytes(thread, class, attributes, ANNOTATIONS)?);
+    object.set_reference(&layout.signature, optional_string(thread, generic_signature(version, attributes))?);
+    object.set_reference(&layout.annotations, attribute_bytes(thread, version, attributes, ANNOTATIONS)?);
     object.set_reference(
         &layout.parameter_annotations,
-        attribute_bytes(thread, class, attributes, PARAMETER_ANNOTATIONS)?,
+        attribute_bytes(thread, version, attributes, PARAMETER_ANNOTATIONS)?,
     );
     Ok(object)
 }
@@ -202,12 +206,12 @@ exports! {
 
     fn JVM_GetFieldTypeAnnotations(thread, field: Handle) -> JavaResult<Option<Handle>> {
         let field = field_of(thread, field);
-        attribute_bytes(thread, field.class(), field.attributes(), TYPE_ANNOTATIONS)
+        attribute_bytes(thread, field.class().version(), field.attributes(), TYPE_ANNOTATIONS)
     }
 
     fn JVM_GetMethodTypeAnnotations(thread, executable: Handle) -> JavaResult<Option<Handle>> {
         let method = method_of(thread, executable);
-        attribute_bytes(thread, method.class(), method.attributes(), TYPE_ANNOTATIONS)
+        attribute_bytes(thread, method.class().version(), method.attributes(), TYPE_ANNOTATIONS)
     }
 
     fn JVM_GetMethodParameters(thread, executable: Handle) -> JavaResult<Option<Handle>> {

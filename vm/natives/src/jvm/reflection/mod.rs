@@ -5,6 +5,7 @@ mod calls;
 mod constant_pool;
 pub(crate) mod members;
 mod records;
+pub(crate) mod stable_pool;
 
 pub(crate) use members::{field_object, field_of, method_object, method_of};
 
