@@ -22,7 +22,10 @@ const MAX_SUBTYPES: usize = 16;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Invariant {
     OnlyConcrete(ClassRef),
-    OnlyTarget { resolved: MethodRef, target: MethodRef },
+    OnlyTarget {
+        resolved: MethodRef,
+        target: MethodRef,
+    },
     NoFinalizer,
     /// This one is about the class alone, and is recorded only once redefinition is expected.
     NotRedefined,
@@ -167,7 +170,8 @@ impl Listener for Watcher {
     fn classes_redefined(&self, stopped: &Stopped, classes: &[ClassRef]) {
         static IS_FIRST: AtomicBool = AtomicBool::new(true);
         let (is_first, mut registry) = (IS_FIRST.swap(false, Relaxed), REGISTRY.lock());
-        let relying = classes.iter().filter_map(|class| registry.reliances.by_class.get(class)?.get(&Invariant::NotRedefined));
+        let relying =
+            classes.iter().filter_map(|class| registry.reliances.by_class.get(class)?.get(&Invariant::NotRedefined));
         let relying: FxHashSet<_> = relying.flatten().map(|code| code.id).collect();
         let is_invalid = |code: &Code| is_first || relying.contains(&code.id) || classes.contains(&code.body.class());
         let invalid: Vec<_> = registry.all_current().filter(|code| is_invalid(code)).map(|code| code.label).collect();

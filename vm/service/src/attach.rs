@@ -50,7 +50,9 @@ pub fn remove_socket() {
 
 fn load_agent(thread: &mut Thread, [library, is_path, options]: &[String; 3]) -> commands::Outcome {
     if !flags().get(flag::EnableDynamicAgentLoading) {
-        return Err("Dynamic agent loading is not enabled. Use -XX:+EnableDynamicAgentLoading to launch target VM.".to_owned());
+        return Err(
+            "Dynamic agent loading is not enabled. Use -XX:+EnableDynamicAgentLoading to launch target VM.".to_owned()
+        );
     }
     let status = hooks::natives().attach_agent(thread, library, is_path == "true", options)?;
     Ok(format!("return code: {status}\n"))

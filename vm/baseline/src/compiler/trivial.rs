@@ -15,7 +15,8 @@ const MAX_LENGTH: usize = 6;
 
 /// The instructions of a short method that has run. One that has not may still have links to resolve.
 fn short_code(method: MethodRef) -> Option<SmallVec<[Instruction<'static>; MAX_LENGTH]>> {
-    let body = method.existing_body().filter(|body| body.bytecode().len() <= MAX_LENGTH && !redefinition::is_expected())?;
+    let body =
+        method.existing_body().filter(|body| body.bytecode().len() <= MAX_LENGTH && !redefinition::is_expected())?;
     let is_plain = !method.access().is_synchronized() && body.code().handlers().len() == 0;
     is_plain.then(|| body.code().instructions().map(|(_, instruction)| instruction).collect())
 }

@@ -49,7 +49,8 @@ fn hand_over_classes(
     count: Out<i32>,
     array: Out<*mut JniRef>,
 ) -> Outcome {
-    let mirrors: Vec<_> = classes.into_iter().filter(|class| !class.is_primitive()).map(|class| class.mirror(thread)).collect();
+    let mirrors: Vec<_> =
+        classes.into_iter().filter(|class| !class.is_primitive()).map(|class| class.mirror(thread)).collect();
     results.hand_over(&mirrors, count, array)
 }
 

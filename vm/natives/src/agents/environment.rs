@@ -99,7 +99,8 @@ pub fn new_environment(version: i32) -> Option<*mut c_void> {
         return None;
     }
     HOOKED.call_once(events::install_hooks);
-    let environment: &'static _ = Box::leak(Box::new(Environment { table: TABLE.as_ptr() as usize, ..Default::default() }));
+    let environment: &'static _ =
+        Box::leak(Box::new(Environment { table: TABLE.as_ptr() as usize, ..Default::default() }));
     ENVIRONMENTS.write().push(environment);
     Some(std::ptr::from_ref(environment).cast_mut().cast())
 }

@@ -73,7 +73,11 @@ pub fn without_exceptions<R>(thread: &mut Thread, work: impl FnOnce(&mut Thread)
 
 /// Runs an agent's code as a native method would be run. `call` is given the `JNIEnv*` and a local reference for each
 /// of `objects`, which the agent may delete.
-pub fn call_agent<const N: usize>(thread: &mut Thread, objects: [Option<Handle>; N], call: impl FnOnce(Env, [JniRef; N])) {
+pub fn call_agent<const N: usize>(
+    thread: &mut Thread,
+    objects: [Option<Handle>; N],
+    call: impl FnOnce(Env, [JniRef; N]),
+) {
     thread.scope(|thread| {
         let references = objects.map(|object| JniRef::local(object.map(|object| thread.handle_raw(object.raw()))));
         let env = thread.shared();
@@ -159,7 +163,13 @@ impl Agents for Hooks {
         for (environment, callback) in subscribers(Event::ResourceExhausted, thread.address()) {
             // SAFETY: JVMTI gives the callback this signature.
             call_agent(thread, [], |env, []| unsafe {
-                std::mem::transmute::<usize, Callback>(callback)(environment, env, flags, std::ptr::null(), description.as_ptr());
+                std::mem::transmute::<usize, Callback>(callback)(
+                    environment,
+                    env,
+                    flags,
+                    std::ptr::null(),
+                    description.as_ptr(),
+                );
             });
         }
     }

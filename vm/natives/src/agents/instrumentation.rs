@@ -50,18 +50,46 @@ enum Audience {
 impl Subject<'_> {
     /// Passes the file through each agent that can retransform, or each that cannot. `None` if none changed it.
     fn pass(&self, thread: &mut Thread, original: &[u8], can_retransform: bool) -> Option<Vec<u8>> {
-        type Callback = unsafe extern "C" fn(&Environment, Env, JniRef, JniRef, *const c_char, JniRef, i32, *const u8, &mut i32, &mut *mut u8);
+        type Callback = unsafe extern "C" fn(
+            &Environment,
+            Env,
+            JniRef,
+            JniRef,
+            *const c_char,
+            JniRef,
+            i32,
+            *const u8,
+            &mut i32,
+            &mut *mut u8,
+        );
         let mut changed: Option<Vec<u8>> = None;
         let subscribers = events::subscribers(Event::ClassFileLoad, thread.address()).into_iter();
-        for (environment, callback) in subscribers.filter(|(it, _)| it.can(Capabilities::RETRANSFORM) == can_retransform) {
+        for (environment, callback) in
+            subscribers.filter(|(it, _)| it.can(Capabilities::RETRANSFORM) == can_retransform)
+        {
             let name = self.name.and_then(|name| CString::new(name).ok());
             let name = name.as_deref().map_or(std::ptr::null(), CStr::as_ptr);
             let (bytes, mut length, mut start) = (changed.as_deref().unwrap_or(original), 0, std::ptr::null_mut());
             // SAFETY: JVMTI gives the callback this signature.
-            events::call_agent(thread, [self.redefined, self.loader, self.protection_domain], |env, [class, loader, domain]| unsafe {
-                let callback = std::mem::transmute::<usize, Callback>(callback);
-                callback(environment, env, class, loader, name, domain, bytes.len() as i32, bytes.as_ptr(), &mut length, &mut start);
-            });
+            events::call_agent(
+                thread,
+                [self.redefined, self.loader, self.protection_domain],
+                |env, [class, loader, domain]| unsafe {
+                    let callback = std::mem::transmute::<usize, Callback>(callback);
+                    callback(
+                        environment,
+                        env,
+                        class,
+                        loader,
+                        name,
+                        domain,
+                        bytes.len() as i32,
+                        bytes.as_ptr(),
+                        &mut length,
+                        &mut start,
+                    );
+                },
+            );
             // SAFETY: the agent leaves null, or hands over that many bytes from `Allocate`.
             unsafe {
                 changed = given(start, length).map(<[u8]>::to_vec).ok().or(changed);
@@ -125,10 +153,14 @@ fn replace(thread: &mut Thread, files: Vec<(ClassRef, Vec<u8>)>, audience: Audie
     require(files.iter().all(|&(class, _)| redefinition::is_modifiable(class)), Error::UNMODIFIABLE_CLASS)?;
     let transform = |(class, bytes): (ClassRef, Vec<u8>)| {
         let mirror = class.mirror(thread);
-        let (loader, protection_domain) = (class.loader().object(thread), mirror.reference(thread, hidden::MIRROR_PROTECTION_DOMAIN));
+        let (loader, protection_domain) =
+            (class.loader().object(thread), mirror.reference(thread, hidden::MIRROR_PROTECTION_DOMAIN));
         let subject = Subject { redefined: Some(mirror), loader, protection_domain, name: Some(class.name()) };
         stable_pool::remember(class);
-        (class, subject.transform(thread, &bytes, audience).unwrap_or(Transformed { bytes, retransformation_base: None }))
+        (
+            class,
+            subject.transform(thread, &bytes, audience).unwrap_or(Transformed { bytes, retransformation_base: None }),
+        )
     };
     let transformed: Vec<_> = files.into_iter().map(transform).collect();
     let definitions: Vec<_> = transformed.iter().map(|(class, file)| (*class, &file.bytes[..])).collect();
@@ -143,7 +175,8 @@ fn replace(thread: &mut Thread, files: Vec<(ClassRef, Vec<u8>)>, audience: Audie
 /// The name that a native method had before agents wrapped it.
 pub(crate) fn unprefixed(method: MethodRef) -> &'static [u8] {
     let prefixes: Vec<_> = environments().iter().flat_map(|it| it.native_method_prefixes.lock().clone()).collect();
-    let name = prefixes.iter().rev().fold(method.name(), |name, prefix| name.strip_prefix(prefix.as_bytes()).unwrap_or(name));
+    let name =
+        prefixes.iter().rev().fold(method.name(), |name, prefix| name.strip_prefix(prefix.as_bytes()).unwrap_or(name));
     if method.class().declared_method(name, method.descriptor()).is_some() { name } else { method.name() }
 }
 
@@ -157,9 +190,11 @@ fn set_prefixes(environment: &Environment, prefixes: &[*const c_char]) -> Outcom
 
 fn append_to_system_loader(thread: &mut Thread, jar: &CStr) -> Outcome {
     let descriptor = "()Ljava/lang/ClassLoader;";
-    let loader = invoke::call_named(thread, known::CLASS_LOADER.get(), "getSystemClassLoader", descriptor, &[])?.object();
+    let loader =
+        invoke::call_named(thread, known::CLASS_LOADER.get(), "getSystemClassLoader", descriptor, &[])?.object();
     let loader = loader.ok_or(Error::CLASS_LOADER_UNSUPPORTED)?;
-    let append = invoke::method_named(thread, loader.class(), "appendToClassPathForInstrumentation", "(Ljava/lang/String;)V");
+    let append =
+        invoke::method_named(thread, loader.class(), "appendToClassPathForInstrumentation", "(Ljava/lang/String;)V");
     let append = append.map_err(|_| Error::CLASS_LOADER_UNSUPPORTED)?;
     let arguments = [loader.into(), strings::from_modified_utf8(thread, jar.to_bytes())?.into()];
     Ok(invoke::call(thread, append, &arguments).map(drop)?)

@@ -96,7 +96,8 @@ pub fn allocate<T>(count: usize) -> Outcome<*mut T> {
 
 pub fn copied<T: Copy>(values: &[T]) -> Outcome<*mut T> {
     // SAFETY: the block is new, and has room for the values.
-    allocate::<T>(values.len()).inspect(|block| unsafe { block.copy_from_nonoverlapping(values.as_ptr(), values.len()) })
+    allocate::<T>(values.len())
+        .inspect(|block| unsafe { block.copy_from_nonoverlapping(values.as_ptr(), values.len()) })
 }
 
 pub fn c_string(text: &[u8]) -> Outcome<*mut c_char> {
@@ -152,7 +153,7 @@ impl Results {
 pub struct ThreadObject(pub Handle);
 
 /// A parameter that needs the VM.
-pub trait Parameter: Sized {
+pub(crate) trait Parameter: Sized {
     type Raw;
 
     /// # Safety

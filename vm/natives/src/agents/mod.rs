@@ -105,7 +105,9 @@ fn unload(thread: &mut Thread) {
     let libraries = LIBRARIES.lock().clone();
     for function in libraries.into_iter().filter_map(|library| library.find(c"Agent_OnUnload")) {
         // SAFETY: JVMTI gives the function this signature.
-        thread.in_native(|| unsafe { std::mem::transmute::<usize, unsafe extern "C" fn(*mut JavaVM)>(function)(java_vm()) });
+        thread.in_native(|| unsafe {
+            std::mem::transmute::<usize, unsafe extern "C" fn(*mut JavaVM)>(function)(java_vm())
+        });
     }
 }
 

@@ -37,7 +37,10 @@ pub struct FrameInfo {
 
 impl From<&Activation> for FrameInfo {
     fn from(activation: &Activation) -> Self {
-        Self { method: activation.method.address() as usize, location: activation.body.map_or(-1, |_| activation.bci.into()) }
+        Self {
+            method: activation.method.address() as usize,
+            location: activation.body.map_or(-1, |_| activation.bci.into()),
+        }
     }
 }
 
@@ -53,8 +56,13 @@ pub struct StackInfo {
 fn state_of(current: &Thread, object: Handle) -> i32 {
     let status = object.read(&known::THREAD_STATUS);
     let Some(other) = lifecycle::of(object) else { return status };
-    let is_in_native = status == Status::Runnable as i32 && other.state() == state::NATIVE && other.address() != current.address();
-    let extras = [(other.is_suspended(), SUSPENDED), (object.read(&known::THREAD_INTERRUPTED) != 0, INTERRUPTED), (is_in_native, IN_NATIVE)];
+    let is_in_native =
+        status == Status::Runnable as i32 && other.state() == state::NATIVE && other.address() != current.address();
+    let extras = [
+        (other.is_suspended(), SUSPENDED),
+        (object.read(&known::THREAD_INTERRUPTED) != 0, INTERRUPTED),
+        (is_in_native, IN_NATIVE),
+    ];
     extras.into_iter().filter(|(holds, _)| *holds).fold(status, |state, (_, bit)| state | bit)
 }
 
@@ -77,11 +85,13 @@ fn count_of(count: i32) -> Outcome<usize> {
 fn stack_traces(thread: &mut Thread, results: &mut Results, threads: &[Handle], limit: i32) -> Outcome<*mut StackInfo> {
     let limit = count_of(limit)?;
     let traces: Vec<_> = while_stopped(thread, |thread, _| {
-        let trace = |object| lifecycle::of(object).map(|other| activations_of(thread, other, limit)).unwrap_or_default();
+        let trace =
+            |object| lifecycle::of(object).map(|other| activations_of(thread, other, limit)).unwrap_or_default();
         threads.iter().map(|&object| (object, state_of(thread, object), trace(object))).collect()
     });
     let frame_count: usize = traces.iter().map(|(.., trace)| trace.len()).sum();
-    let list = allocate::<u8>(traces.len() * size_of::<StackInfo>() + frame_count * size_of::<FrameInfo>())?.cast::<StackInfo>();
+    let list = allocate::<u8>(traces.len() * size_of::<StackInfo>() + frame_count * size_of::<FrameInfo>())?
+        .cast::<StackInfo>();
     // SAFETY: the block has room for each thread's entry, and after those for all frames.
     unsafe {
         let mut frames = list.add(traces.len()).cast::<FrameInfo>();

@@ -86,7 +86,8 @@ fn find_nest_host(resolver: &mut Resolver<'_>, class: ClassRef) -> Resolution<Cl
     if let Some(host) = class.nest_host.load() {
         return Ok(host);
     }
-    let claimed = match claimed_host(class).map(|index| constants::class(resolver, class.version(), index)).transpose() {
+    let claimed = match claimed_host(class).map(|index| constants::class(resolver, class.version(), index)).transpose()
+    {
         Ok(claimed) => claimed,
         Err(Refusal::Thrown(thrown)) => {
             let error = resolver.thread().catch(thrown);

@@ -100,7 +100,9 @@ pub(super) fn loadable(resolver: &mut Resolver<'_>, from: &'static Version, inde
         })?,
     };
     let cell = match value {
-        Value::Object(object) => roots::add(Owner::Class(from.class().head_pointer()), object.map(Handle::raw)).address(),
+        Value::Object(object) => {
+            roots::add(Owner::Class(from.class().head_pointer()), object.map(Handle::raw)).address()
+        }
         primitive => from.class().arena().put(primitive.to_bits()).address(),
     };
     Ok(publish(&from.links[usize::from(index)], Link::new(LinkFlags::RESOLVED, 0, cell)))

@@ -53,7 +53,9 @@ pub(super) fn constant(thread: &mut Thread, from: &'static Version, index: u16) 
     thread.check_stack()?;
     let pool = from.pool();
     match pool.get(index) {
-        Constant::MethodType { descriptor } => method_type(thread, from.class(), pool.utf8(descriptor)).map(Value::from),
+        Constant::MethodType { descriptor } => {
+            method_type(thread, from.class(), pool.utf8(descriptor)).map(Value::from)
+        }
         Constant::MethodHandle { kind, member } => method_handle(thread, from, kind, member).map(Value::from),
         _ => {
             let descriptor = "(Ljava/lang/Object;ILjava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;)Ljava/lang/Object;";
@@ -68,7 +70,12 @@ pub(super) fn constant(thread: &mut Thread, from: &'static Version, index: u16) 
     }
 }
 
-fn method_handle(thread: &mut Thread, version: &'static Version, kind: ReferenceKind, member: u16) -> JavaResult<Option<Handle>> {
+fn method_handle(
+    thread: &mut Thread,
+    version: &'static Version,
+    kind: ReferenceKind,
+    member: u16,
+) -> JavaResult<Option<Handle>> {
     let (from, member) = (version.class(), version.pool().member_ref(member));
     let class = resolve_class(thread, version, member.class_index)?;
     if !kind.is_field() && class.is_interface() != (member.tag == Tag::InterfaceMethodRef) {

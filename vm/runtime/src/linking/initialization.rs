@@ -160,7 +160,7 @@ fn assign_constants(thread: &mut Thread, class: ClassRef) -> JavaResult<()> {
 }
 
 fn assign_constant(thread: &mut Thread, field: FieldRef, index: u16) -> JavaResult<()> {
-    let (_, value) = constants::load_constant(thread, field.class(), index)?;
+    let (_, value) = constants::load_constant(thread, field.class().version(), index)?;
     let (mirror, offset, bits) = (field.class().mirror(thread), field.offset(), value.to_bits());
     // SAFETY: the offset is the field's, and the type is of its kind's size.
     unsafe {

@@ -47,7 +47,11 @@ fn instruction(resolver: &mut Resolver<'_>, body: BodyRef, bci: u32) -> Resoluti
     }
 }
 
-fn query(resolver: &mut Resolver<'_>, from: &'static Version, member: MemberRef<'static>) -> Resolution<MemberQuery<'static>> {
+fn query(
+    resolver: &mut Resolver<'_>,
+    from: &'static Version,
+    member: MemberRef<'static>,
+) -> Resolution<MemberQuery<'static>> {
     let class = constants::class(resolver, from, member.class_index)?;
     Ok(MemberQuery { from: Some(from.class()), class, name: member.name, descriptor: member.descriptor })
 }
@@ -115,7 +119,8 @@ fn breaks_finals(version: &Version) -> bool {
         field.is_some_and(|field| field.access().is_final() && method.name() != initializer_of(field))
     };
     let stores_to_final = |method: &Method| {
-        let mut instructions = version.method_attributes(method).code(pool).into_iter().flat_map(|code| code.instructions());
+        let mut instructions =
+            version.method_attributes(method).code(pool).into_iter().flat_map(|code| code.instructions());
         instructions.any(|(_, it)| matches!(it, Instruction::PutField(index) | Instruction::PutStatic(index) if is_final(index, method)))
     };
     const UNKNOWN: u8 = 0;
@@ -157,8 +162,13 @@ fn method(resolver: &mut Resolver<'_>, from: &'static Version, index: u16, kind:
     let query = query(resolver, from, member)?;
     let method = members::method(resolver, query, kind, member.tag == Tag::InterfaceMethodRef)?;
     if kind == InvokeKind::Virtual && polymorphic::needs_adapter(method) {
-        let link =
-            dynamic::polymorphic_call(resolver.running()?, from.class(), method.class(), member.name, member.descriptor)?;
+        let link = dynamic::polymorphic_call(
+            resolver.running()?,
+            from.class(),
+            method.class(),
+            member.name,
+            member.descriptor,
+        )?;
         return Ok(constants::publish(&from.links[usize::from(index)], link));
     }
     let link = match kind {

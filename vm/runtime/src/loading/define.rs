@@ -118,8 +118,7 @@ fn derive_as_given(thread: &mut Thread, definition: &Definition<'_>) -> JavaResu
     let is_checked =
         options.flags.get(if is_local { flag::BytecodeVerificationLocal } else { flag::BytecodeVerificationRemote });
     let is_trusted = !is_checked && matches!(bytes, Bytes::Lasting(_));
-    let checks =
-        if is_trusted { Checks::Trusted } else { full_checks() };
+    let checks = if is_trusted { Checks::Trusted } else { full_checks() };
     let file = ClassFile::parse(bytes.get(), checks)
         .map_err(|error| exceptions::throw(thread, error.exception(), error.message(definition.name)))?;
     let name = checked_name(thread, definition, &file)?;

@@ -53,7 +53,8 @@ impl Body {
             template_data: AtomicU32::new(0),
             tiering_data: AtomicU32::new(0),
         };
-        let body = arena.put(Self { head, version: class.version(), code, call_site_bcis: arena.copy(&call_site_bcis) });
+        let body =
+            arena.put(Self { head, version: class.version(), code, call_site_bcis: arena.copy(&call_site_bcis) });
         Self::from_head(method.head.body.publish(body.head_pointer()))
     }
 

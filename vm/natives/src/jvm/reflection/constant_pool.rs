@@ -38,7 +38,8 @@ fn entry<T>(
 }
 
 fn constant_at(thread: &mut Thread, class: ClassRef, index: i32) -> JavaResult<Constant<'static>> {
-    stable_pool::added(class, index).map_or_else(|| entry(thread, class, index, |pool, index| Some(pool.get(index))), Ok)
+    stable_pool::added(class, index)
+        .map_or_else(|| entry(thread, class, index, |pool, index| Some(pool.get(index))), Ok)
 }
 
 /// The value in an entry of the given variant.

@@ -25,9 +25,14 @@ fn components(class: ClassRef) -> Option<impl Iterator<Item = RecordComponent<'s
     (class.major_version() >= FIRST_VERSION_WITH_RECORDS).then(|| class.attributes().record(class.pool()))?
 }
 
-fn reflect(thread: &mut Thread, version: &'static Version, component: RecordComponent<'_>) -> JavaResult<Option<Handle>> {
+fn reflect(
+    thread: &mut Thread,
+    version: &'static Version,
+    component: RecordComponent<'_>,
+) -> JavaResult<Option<Handle>> {
     let RecordComponent { name_index, descriptor_index, attributes } = component;
-    let (class, name, descriptor) = (version.class(), version.pool().utf8(name_index), version.pool().utf8(descriptor_index));
+    let (class, name, descriptor) =
+        (version.class(), version.pool().utf8(name_index), version.pool().utf8(descriptor_index));
     let object = objects::new_instance(thread, COMPONENT.get())?;
     object.set_reference(&CLASS, class.mirror(thread));
     object.set_reference(&NAME, strings::interned(thread, name)?);

@@ -3,8 +3,8 @@
 //! The library parses a member's annotations long after it got their bytes, against whatever pool the class then has.
 //! So it always sees a class's first pool, extended by the constants that the annotations of later versions name.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use merapi_classfile::{Constant, ConstantPool, Reader};
 use merapi_runtime::ClassRef;
@@ -73,7 +73,9 @@ impl Extended {
     fn index_of(&mut self, pool: ConstantPool<'static>, index: u16) -> u16 {
         let (first, constant) = (self.first.pool(), pool.get(index));
         // Comparing floats by value would merge the two zeros.
-        let is_same = |other: Constant<'_>| other == constant && !matches!(constant, Constant::Float(0.0) | Constant::Double(0.0));
+        let is_same = |other: Constant<'_>| {
+            other == constant && !matches!(constant, Constant::Float(0.0) | Constant::Double(0.0))
+        };
         if is_same(first.get(index)) {
             return index;
         }
