@@ -176,7 +176,9 @@ impl Emitter<'_> {
             Relation::Equal if first.high < second.low || second.high < first.low => Some(false),
             Relation::Equal if first.low == second.high && first.high == second.low => Some(true),
             Relation::Equal => None,
-            Relation::Less => by_range.or_else(|| is_less(right, left).then_some(false)),
+            Relation::Less => {
+                by_range.or_else(|| self.sums_relate(left, right)).or_else(|| is_less(right, left).then_some(false))
+            }
             _ if second.low < 0 => None,
             _ if first.high < 0 => Some(false),
             _ if first.low < 0 => None,
@@ -184,6 +186,17 @@ impl Emitter<'_> {
                 by_range.or_else(|| (is_less(left, right) || self.is_masked_below(left, right, second)).then_some(true))
             }
         }
+    }
+
+    /// Whether `left < right`, if they are one value plus constants that do not make it wrap.
+    fn sums_relate(&self, left: Value, right: Value) -> Option<bool> {
+        let [first, second] =
+            [left, right].map(|value| self.operand_and_constant(value, Binary::Add).unwrap_or((value, 0)));
+        let (term, any) = (self.stamp(first.0), Stamp::any(self.ty(left)));
+        let fits = |constant: i64| {
+            Some(Stamp::range(term.low.checked_add(constant)?, term.high.checked_add(constant)?).is_within(any))
+        };
+        (first.0 == second.0 && fits(first.1)? && fits(second.1)?).then_some(first.1 < second.1)
     }
 
     /// Whether `index` is `x & (length - 1)` or `x % length`, as in a hash table. It is known not to be negative.

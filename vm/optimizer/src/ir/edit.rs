@@ -197,7 +197,9 @@ impl Op {
     pub(crate) fn writes(self) -> Option<Location> {
         match self {
             // A volatile store only releases, so later loads may still move before it.
-            Self::Store(access) | Self::StoreWithoutBarrier(access) => Some(access.location),
+            Self::Store(access) | Self::StoreWithoutBarrier(access) | Self::Vector(Vector::Store(access)) => {
+                Some(access.location)
+            }
             Self::Load(access) => access.is_volatile.then_some(Location::Any),
             Self::Helper(helper) => helper.writes(),
             Self::Atomic(..) | Self::Fence | Self::CompilerFence | Self::MonitorEnter => Some(Location::Any),

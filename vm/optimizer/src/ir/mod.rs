@@ -11,7 +11,10 @@ mod verify;
 use std::ops::{Index, IndexMut};
 
 pub use helper::{Helper, Routine};
-pub use op::{Access, Atomic, Binary, Callee, Constant, Failure, Location, Op, Reason, Relation, Test, Type, Unary};
+pub use op::{
+    Access, Atomic, Binary, Callee, Constant, Failure, Location, Op, Reason, Relation, Test, Type, Unary, VECTOR_SIZE,
+    Vector,
+};
 use smallvec::SmallVec;
 pub(crate) use stamp::Stamp;
 pub use state::{BoxCache, FrameState, Resume, VirtualField, VirtualObject};

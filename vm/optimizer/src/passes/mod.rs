@@ -51,7 +51,7 @@ impl Pipeline<'_> {
         if is_reducible && loops::optimize(vm, options, self.graph) {
             self.rebuild("optimising loops");
         }
-        if is_reducible && options.runs(Pass::Unroll) && loops::unroll(self.graph) {
+        if is_reducible && loops::unroll(options, self.graph) {
             self.graph.sort_blocks();
             self.rebuild("unrolling");
         }

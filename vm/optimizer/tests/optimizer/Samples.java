@@ -211,6 +211,34 @@ final class Samples {
         }
     }
 
+    static void addsScaled(double[] sums, double[] terms, double factor) {
+        for (int i = 0; i < sums.length; i++) {
+            sums[i] += factor * terms[i + 1];
+        }
+    }
+
+    static int multipliesAndSums(int[] left, int[] right) {
+        int sum = 0;
+        for (int i = 0; i < left.length; i++) {
+            sum += left[i] * right[i];
+        }
+        return sum;
+    }
+
+    static double sumsDoubles(double[] values) {
+        double sum = 0;
+        for (double value : values) {
+            sum += value;
+        }
+        return sum;
+    }
+
+    static void accumulatesInPlace(int[] values) {
+        for (int i = 1; i < values.length; i++) {
+            values[i] += values[i - 1];
+        }
+    }
+
     static int gathers(int[] values, int[] indices) {
         int sum = 0;
         for (int index : indices) {

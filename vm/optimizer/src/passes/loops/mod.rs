@@ -4,6 +4,7 @@ mod counted;
 mod hoist;
 mod ranges;
 mod unroll;
+mod vectorize;
 
 use self::counted::Counter;
 use super::cfg::{Cfg, Loop};
@@ -79,8 +80,13 @@ pub(super) fn optimize(vm: &dyn Vm, options: &Options, graph: &mut Graph) -> boo
 }
 
 /// Runs the bulk of small counted loops several iterations at a time.
-pub(super) fn unroll(graph: &mut Graph) -> bool {
-    edit_loops(graph, |editor| editor.counter().is_some_and(|counter| editor.unroll(&counter)))
+pub(super) fn unroll(options: &Options, graph: &mut Graph) -> bool {
+    edit_loops(graph, |editor| {
+        editor.counter().is_some_and(|counter| {
+            options.runs(Pass::Vectorize) && editor.vectorize(&counter)
+                || options.runs(Pass::Unroll) && editor.unroll(&counter)
+        })
+    })
 }
 
 impl Editor<'_> {
