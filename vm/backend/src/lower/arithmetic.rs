@@ -12,8 +12,14 @@ impl Lowering<'_, '_> {
         if operator == Binary::Div && !node.ty.is_floating() {
             return self.divide(left, right, self.graph.constant(node.args[1]));
         }
+        self.combine(operator, left, right)
+    }
+
+    /// On scalars or on vectors. A division is a floating-point one.
+    pub(super) fn combine(&mut self, operator: Binary, left: clif::Value, right: clif::Value) -> clif::Value {
+        let is_floating = self.type_of(left).lane_type().is_float();
         let ins = self.ins();
-        match (operator, node.ty.is_floating()) {
+        match (operator, is_floating) {
             (Binary::Add, true) => ins.fadd(left, right),
             (Binary::Sub, true) => ins.fsub(left, right),
             (Binary::Mul, true) => ins.fmul(left, right),

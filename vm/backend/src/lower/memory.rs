@@ -13,8 +13,8 @@ use crate::Referent;
 /// An address that Cranelift folds into the instruction that uses it. It never outlives one instruction of ours.
 #[derive(Clone, Copy)]
 pub(super) struct Address {
-    base: clif::Value,
-    offset: i32,
+    pub base: clif::Value,
+    pub offset: i32,
 }
 
 /// The integer type that is as wide as the kind is in memory.
@@ -37,7 +37,7 @@ impl Lowering<'_, '_> {
         self.widen(value)
     }
 
-    fn address(&mut self, access: Access, args: &[Value]) -> Address {
+    pub(super) fn address(&mut self, access: Access, args: &[Value]) -> Address {
         let mut base = self.pointer(args[0]);
         if access.indexed {
             let constant = match self.graph.constant(args[1]) {

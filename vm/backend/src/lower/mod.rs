@@ -6,6 +6,7 @@ mod control;
 mod memory;
 mod objects;
 mod places;
+mod vectors;
 
 use std::mem::offset_of;
 
@@ -123,6 +124,7 @@ fn machine_type(ty: Type) -> clif::Type {
         Type::Long | Type::Reference => types::I64,
         Type::Float => types::F32,
         Type::Double => types::F64,
+        Type::Vector => vectors::VECTOR,
     }
 }
 
@@ -170,11 +172,18 @@ impl Lowering<'_, '_> {
             Op::Store(access) => self.store_with_barrier(access, args),
             Op::StoreWithoutBarrier(access) => _ = self.store_without_barrier(access, args),
             Op::Fence => self.fence(),
+            Op::Vector(op) => return self.vector(op, args),
             Op::InitializeClass(class) => self.initialize_class(node, class),
             Op::MonitorEnter => self.lock(node),
             Op::MonitorExit => self.unlock(node),
             Op::Poll => self.poll(node),
-            Op::CompilerFence | Op::KeepAlive | Op::Box(..) | Op::Checkpoint | Op::Constant(_) | Op::Parameter | Op::Virtual => {}
+            Op::CompilerFence
+            | Op::KeepAlive
+            | Op::Box(..)
+            | Op::Checkpoint
+            | Op::Constant(_)
+            | Op::Parameter
+            | Op::Virtual => {}
         }
         None
     }

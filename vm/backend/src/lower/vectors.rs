@@ -18,7 +18,7 @@ fn vector_type(lane: Kind) -> clif::Type {
     scalar.by((VECTOR_SIZE / lane.size()) as u32).expect("a vector has a power of two of lanes")
 }
 
-impl Lowering<'_> {
+impl Lowering<'_, '_> {
     fn reinterpret(&mut self, vector: clif::Value, ty: clif::Type) -> clif::Value {
         self.ins().bitcast(ty, MemFlagsData::new().with_endianness(Endianness::Little), vector)
     }
@@ -46,7 +46,8 @@ impl Lowering<'_> {
             }
             Vector::Binary(binary, lane) => {
                 let is_shift = matches!(binary, Binary::Shl | Binary::Shr | Binary::Ushr);
-                let (left, right) = (self.lanes(args[0], lane), if is_shift { self.get(args[1]) } else { self.lanes(args[1], lane) });
+                let (left, right) =
+                    (self.lanes(args[0], lane), if is_shift { self.get(args[1]) } else { self.lanes(args[1], lane) });
                 self.combine(binary, left, right)
             }
             Vector::Unary(unary, lane) => {
@@ -62,7 +63,8 @@ impl Lowering<'_> {
             }
             Vector::Reduce(binary, lane) => {
                 let vector = self.lanes(args[0], lane);
-                let scalars: Vec<_> = (0..VECTOR_SIZE / lane.size()).map(|index| self.ins().extractlane(vector, index as u8)).collect();
+                let scalars: Vec<_> =
+                    (0..VECTOR_SIZE / lane.size()).map(|index| self.ins().extractlane(vector, index as u8)).collect();
                 return scalars.into_iter().reduce(|left, right| self.combine(binary, left, right));
             }
         };
