@@ -2,5 +2,6 @@
 
 mod harness;
 mod heap;
+mod jni;
 mod launcher;
 mod programs;

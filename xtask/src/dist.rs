@@ -18,6 +18,7 @@ pub fn run(shell: &Shell) -> Result<()> {
     for executable in EXECUTABLES {
         shell.copy_file(built.join(executable), &bin)?;
     }
+    shell.copy_file(built.join("libjvm.so"), shell.create_dir(tree.join("lib/server"))?)?;
     for (from, to) in [("man", "share/man/man1"), ("docs", "docs")] {
         let to = shell.create_dir(tree.join(to))?;
         files_under(&root().join(from))?.iter().try_for_each(|file| shell.copy_file(file, &to))?;

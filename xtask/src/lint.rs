@@ -8,10 +8,12 @@ use xshell::{Shell, cmd};
 use crate::{bench, debian, files_under, root};
 
 pub fn run(shell: &Shell) -> Result<()> {
-    debian::require(shell, &[debian::JDK, "mandoc", "shellcheck"])?;
+    debian::require(shell, &[debian::JDK, "cppcheck", "mandoc", "shellcheck"])?;
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
     cmd!(shell, "shellcheck .ci/run").run()?;
+    cmd!(shell, "cppcheck --quiet --error-exitcode=1 --enable=warning,portability -DJNIEXPORT= -DJNICALL= tests")
+        .run()?;
     let pages = files_under(&root().join("man"))?;
     cmd!(shell, "mandoc -T lint {pages...}").quiet().run()?;
     lint_java(shell)

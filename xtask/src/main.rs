@@ -20,7 +20,7 @@ Usage: cargo xtask COMMAND
 
   java [ARGUMENTS]   Build Merapi and run its java
   test [ARGUMENTS]   Run the tests; the arguments go to cargo test
-  lint               Check formatting and lints of Rust, Java, shell and man pages
+  lint               Check formatting and lints of Rust, Java, C, shell and man pages
   bench [OPTIONS]    Compare with HotSpot; see bench --help
   dist               Pack a release under target/dist
 
@@ -59,7 +59,7 @@ fn test(shell: &Shell, arguments: Vec<OsString>) -> Result<()> {
 
 /// Builds the executables, and returns their folder.
 fn build(shell: &Shell) -> Result<PathBuf> {
-    cmd!(shell, "cargo build --release --package merapi").quiet().run()?;
+    cmd!(shell, "cargo build --release --package merapi --package merapi-libjvm").quiet().run()?;
     Ok(target().join("release"))
 }
 

@@ -17,6 +17,8 @@ pub struct Host {
     pub processors: u32,
     /// The home to use when no option names one, as when a program embeds the VM.
     pub java_home: Option<PathBuf>,
+    /// Whether the embedding program wants options that the VM does not know to be skipped.
+    pub ignores_unrecognized: bool,
     /// `JAVA_TOOL_OPTIONS`
     pub tool_options: Option<OsString>,
     /// `_JAVA_OPTIONS`
@@ -34,6 +36,7 @@ impl Host {
             memory_limit,
             processors: thread::available_parallelism().map_or(1, |count| count.get() as u32),
             java_home: None,
+            ignores_unrecognized: false,
             tool_options: env::var_os("JAVA_TOOL_OPTIONS"),
             overriding_options: env::var_os("_JAVA_OPTIONS"),
             library_path: env::var_os("LD_LIBRARY_PATH"),

@@ -344,9 +344,9 @@ static char buffer_bytes[8] = "buffer";
 NATIVE(jobject, buffer, jlong capacity) { return JNI(NewDirectByteBuffer, buffer_bytes, capacity); }
 
 NATIVE(jstring, describeBuffer, jobject buffer) {
-    const void *address = JNI(GetDirectBufferAddress, buffer);
-    note(address == NULL ? -1 : address == buffer_bytes);
-    note((double)JNI(GetDirectBufferCapacity, buffer));
+    jlong capacity = JNI(GetDirectBufferCapacity, buffer);
+    note((double)capacity);
+    note(capacity >= 0 && JNI(GetDirectBufferAddress, buffer) == buffer_bytes);
     return notes(env);
 }
 

@@ -147,7 +147,7 @@ fn dump<T: Copy + std::fmt::LowerHex, const N: usize>(
     (start..).step_by(size_of::<[T; N]>()).take(rows).try_for_each(|address| {
         // SAFETY: if the memory is not readable, the step faults and is given up.
         let row = unsafe { (address as *const [T; N]).read_unaligned() };
-        writeln!(out, "{address:#018x}:   {}", row.map(|value| format!("{value:0$x}", 2 * size_of::<T>())).join(" "))
+        writeln!(out, "{address:#018x}:   {}", row.map(|value| format!("{value:00$x}", 2 * size_of::<T>())).join(" "))
     })
 }
 

@@ -11,7 +11,7 @@ use merapi_flags::{Host, Stop, VmOptions};
 use merapi_runtime::threading::lifecycle;
 use merapi_runtime::{GlobalHandle, Handle, JavaResult, JavaThread, Thread};
 
-use crate::boot;
+use crate::{boot, embedding};
 
 const NOT_CREATED: u8 = 0;
 const CREATING: u8 = 1;
@@ -91,10 +91,18 @@ pub unsafe extern "C" fn JNI_CreateJavaVM(
     if let Err(life) = LIFE.compare_exchange(NOT_CREATED, CREATING, Ordering::SeqCst, Ordering::SeqCst) {
         return if life == DESTROYED { JNI_ERR } else { JNI_EEXIST };
     }
-    // SAFETY: the arguments hold that many options, each with a C string.
-    let option = |index| unsafe { CStr::from_ptr((*arguments.options.add(index)).optionString) };
-    let texts = (0..arguments.nOptions as usize).map(|index| OsStr::from_bytes(option(index).to_bytes()).to_owned());
-    let options = match VmOptions::start(&texts.collect::<Vec<OsString>>(), &Host::detect()) {
+    // SAFETY: the arguments hold that many options, each with a C string and what that option calls for.
+    let read_option = |index| unsafe {
+        let option = &*arguments.options.add(index);
+        let text = OsStr::from_bytes(CStr::from_ptr(option.optionString).to_bytes());
+        embedding::take_hook(text, option);
+        text.to_owned()
+    };
+    let texts: Vec<OsString> = (0..arguments.nOptions as usize).map(read_option).collect();
+    let names_home = texts.iter().any(|text| text.as_bytes().starts_with(b"-Djava.home="));
+    let java_home = if names_home { None } else { embedding::java_home() };
+    let host = Host { java_home, ignores_unrecognized: arguments.ignoreUnrecognized, ..Host::detect() };
+    let options = match VmOptions::start(&texts, &host) {
         Ok(options) => options,
         Err(Stop::Exit(status)) => std::process::exit(status),
         Err(Stop::Invalid) => {

@@ -1,6 +1,7 @@
 //! Boots, wires and shuts down the VM. The only way in is JNI's invocation interface.
 
 mod boot;
+mod embedding;
 mod invocation;
 mod out_of_memory;
 

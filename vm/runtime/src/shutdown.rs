@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use crate::{Thread, safepoint};
 
 static ACTIONS: Mutex<Vec<fn(&mut Thread)>> = Mutex::new(Vec::new());
+static EXIT_HOOK: Mutex<Option<extern "C" fn(i32)>> = Mutex::new(None);
 static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
 
 /// Adds something to do just before the VM ends. The latest addition runs first.
@@ -24,8 +25,15 @@ pub fn end(thread: &mut Thread) {
     safepoint::stop_others_for_good(thread);
 }
 
+/// Sets the function with which an embedding program hears of [`halt`].
+pub fn set_exit_hook(hook: Option<extern "C" fn(i32)>) {
+    *EXIT_HOOK.lock() = hook;
+}
+
 /// `Runtime.halt`
 pub fn halt(thread: &mut Thread, status: i32) -> ! {
     end(thread);
+    let hook = *EXIT_HOOK.lock();
+    hook.inspect(|hook| hook(status));
     std::process::exit(status)
 }

@@ -23,7 +23,7 @@ impl Parser<'_> {
 
     pub(super) fn read_release(&mut self) -> Result<(), Stop> {
         let Some(home) = self.pending.java_home.clone().or_else(|| self.host.java_home.clone()) else {
-            return self.invalid("Error: No JDK was named; pass -Djava.home=<folder>.");
+            return self.invalid("Error: No JDK was found. Load libjvm.so from a Merapi home, or set MERAPI_JDK.");
         };
         self.options.jdk = JdkRelease::read(&home)
             .or_else(|error| self.invalid(format!("Error: Cannot read {}: {error}", home.join("release").display())))?;

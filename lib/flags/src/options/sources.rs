@@ -37,6 +37,7 @@ impl Parser<'_> {
         for group in [first, middle, last] {
             self.expand_options_file(group, &mut all)?;
         }
+        self.pending.ignore_unrecognized = self.host.ignores_unrecognized;
         self.apply_leading_options(&all)?;
         for Given { text, source, origin } in all {
             if !LAUNCHER_PROPERTIES.iter().any(|prefix| after(&text, prefix).is_some()) {

@@ -4,6 +4,7 @@ use std::ffi::CStr;
 
 use jni_sys::{JNI_OK, JNINativeMethod};
 use merapi_classfile::{descriptor, mutf8};
+use merapi_flags::log;
 use merapi_runtime::loading::define::{self, Bytes, Definition};
 use merapi_runtime::{
     ClassRef, FieldRef, Handle, JavaResult, Loader, MethodRef, Thread, exceptions, invoke, known, linking, loading,
@@ -96,6 +97,7 @@ fn register(thread: &mut Thread, class: ClassRef, native: &JNINativeMethod) -> J
     let [name, signature] = [native.name, native.signature].map(|text| unsafe { CStr::from_ptr(text) }.to_bytes());
     let problem = match class.ancestry().find_map(|class| class.declared_method(name, signature)) {
         Some(method) if method.access().is_native() => {
+            log::debug!([Jni, Resolve], "[Registering JNI native method {}]", binding::dotted_name(method));
             method.set_native_binding((!native.fnPtr.is_null()).then(|| binding::to(native.fnPtr as usize)));
             return Ok(());
         }

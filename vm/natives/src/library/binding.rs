@@ -5,6 +5,7 @@ use std::io::Write;
 use std::sync::OnceLock;
 
 use merapi_classfile::mutf8;
+use merapi_flags::log;
 use merapi_runtime::hooks::{NativeBinding, NativeKind};
 use merapi_runtime::{JavaResult, MethodRef, Thread, Value, exceptions, invoke, known, strings};
 
@@ -53,6 +54,10 @@ fn built_in(method: MethodRef) -> Option<usize> {
     let registers = method.name() == b"registerNatives" && tables.iter().any(|table| !table.is_empty());
     let found = tables.into_iter().flatten().find(is_for_method).map(|native| native.function);
     found.or(registers.then_some(register_nothing as *const ())).map(|function| function as usize)
+}
+
+pub(crate) fn dotted_name(method: MethodRef) -> String {
+    format!("{}.{}", *method.class(), mutf8::to_string(method.name()))
 }
 
 fn escape(symbol: &mut Vec<u8>, text: &[u8]) {
@@ -107,6 +112,7 @@ fn search(thread: &mut Thread, method: MethodRef) -> JavaResult<Option<usize>> {
 
 pub(crate) fn look_up(thread: &mut Thread, method: MethodRef) -> JavaResult<NativeBinding> {
     let address = thread.scope(|thread| search(thread, method))?;
+    log::debug!([Jni, Resolve], "[Dynamic-linking native method {} ... JNI]", dotted_name(method));
     let missing = || format!("'{}'", method.external_name());
     address.map(to).ok_or_else(|| exceptions::throw(thread, "java/lang/UnsatisfiedLinkError", missing()))
 }

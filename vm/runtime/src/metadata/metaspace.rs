@@ -1,7 +1,10 @@
 //! The memory of class metadata: arenas that draw chunks from three fixed regions, and return them when unloaded.
 
+use std::io;
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use merapi_heap::memory::Mapping;
 use merapi_layout::address_map::{CLASS_SPACE, ENTRY_STUBS, METASPACE, Region};
 use merapi_layout::class::CLASS_ALIGNMENT;
 use merapi_layout::meta::{Meta, MetaSlice};
@@ -14,6 +17,8 @@ const LARGEST_GROWN_CHUNK: usize = 32 << 10;
 const PREFAULT_STEP: usize = 128 << 10;
 /// Class definition stops this far from a region's end, leaving room for what loaded classes still need.
 const RESERVE: usize = 16 << 20;
+/// Addresses that the process already uses are left alone in pieces of this size.
+const FOREIGN_GRANULE: usize = 1 << 20;
 const PAGE_SIZE: usize = merapi_heap::memory::PAGE_SIZE;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,6 +38,8 @@ struct Space {
 struct Chunks {
     top: usize,
     prefaulted: usize,
+    /// In ascending order. The C heap of an embedding program that is not position-independent lies here.
+    foreign: Vec<Range<usize>>,
     /// Zeroed chunks, by the logarithm of their size.
     free: [Vec<u32>; 32],
 }
@@ -41,8 +48,28 @@ static SPACES: [Space; 3] = [Space::new(CLASS_SPACE), Space::new(METASPACE), Spa
 
 impl Space {
     const fn new(region: Region) -> Self {
-        let chunks = Chunks { top: region.start, prefaulted: region.start, free: [const { Vec::new() }; 32] };
+        let chunks = Chunks {
+            top: region.start,
+            prefaulted: region.start,
+            foreign: Vec::new(),
+            free: [const { Vec::new() }; 32],
+        };
         Self { region, chunks: Mutex::new(chunks), committed: AtomicUsize::new(0), used: AtomicUsize::new(0) }
+    }
+
+    /// Reserves what is free of `part`, whose bounds are multiples of the granule.
+    fn reserve_free(&self, part: Range<usize>) -> io::Result<()> {
+        match Mapping::at(part.start, part.len()) {
+            Ok(mapping) => std::mem::forget(mapping),
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+            Err(_) if part.len() == FOREIGN_GRANULE => self.chunks.lock().foreign.push(part),
+            Err(_) => {
+                let middle = part.start + (part.len() / 2).next_multiple_of(FOREIGN_GRANULE);
+                self.reserve_free(part.start..middle)?;
+                self.reserve_free(middle..part.end)?;
+            }
+        }
+        Ok(())
     }
 
     fn take(&self, size: usize) -> usize {
@@ -52,6 +79,11 @@ impl Space {
         if let Some((found, start)) = (order..32).find_map(|found| Some((found, chunks.free[found].pop()?))) {
             (order..found).for_each(|half| chunks.free[half].push(start + (1 << half)));
             return start as usize;
+        }
+        for taken in &chunks.foreign {
+            if chunks.top < taken.end && chunks.top + size > taken.start {
+                (chunks.top, chunks.prefaulted) = (taken.end, taken.end);
+            }
         }
         let start = chunks.top;
         chunks.top += size;
@@ -98,7 +130,7 @@ pub(crate) fn prefault(start: usize, size: usize) {
 /// Reserves a region of the fixed address map for good.
 pub(crate) fn reserve(region: Region, protection: i32, purpose: &str) -> Result<(), String> {
     let refuse = |error| format!("Could not reserve {}K for the {purpose}: {error}", region.size() >> 10);
-    std::mem::forget(merapi_heap::memory::Mapping::at(region.start, region.size()).map_err(refuse)?);
+    std::mem::forget(Mapping::at(region.start, region.size()).map_err(refuse)?);
     // SAFETY: the mapping was just made, and is ours.
     if protection & libc::PROT_EXEC != 0 && unsafe { libc::mprotect(region.start as _, region.size(), protection) } != 0
     {
@@ -110,8 +142,10 @@ pub(crate) fn reserve(region: Region, protection: i32, purpose: &str) -> Result<
 pub(crate) const EXECUTABLE: i32 = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
 
 pub(crate) fn start() -> Result<(), String> {
-    reserve(CLASS_SPACE, libc::PROT_READ | libc::PROT_WRITE, "class space")?;
-    reserve(METASPACE, libc::PROT_READ | libc::PROT_WRITE, "metaspace")?;
+    for space in [Use::Classes, Use::Data].map(|purpose| &SPACES[purpose as usize]) {
+        let refuse = |error| format!("Could not reserve {}K for the metaspace: {error}", space.region.size() >> 10);
+        space.reserve_free(space.region.start..space.region.end).map_err(refuse)?;
+    }
     reserve(ENTRY_STUBS, EXECUTABLE, "method entry stubs")
 }
 
@@ -138,7 +172,8 @@ pub fn class_space_usage() -> Usage {
 pub(crate) fn has_room_for_class(size: usize) -> bool {
     SPACES.iter().all(|space| {
         let wanted = if space.region.start == METASPACE.start { 2 * size } else { 0 };
-        space.usage().committed + wanted + RESERVE <= space.region.size()
+        let foreign = space.chunks.lock().foreign.len() * FOREIGN_GRANULE;
+        space.usage().committed + foreign + wanted + RESERVE <= space.region.size()
     })
 }
 

@@ -1,0 +1,42 @@
+/* Embeds the VM in the library that its first argument names. The other arguments are options. */
+
+#include <dlfcn.h>
+#include <jni.h>
+#include <stdio.h>
+
+#define MAX_OPTIONS 8
+
+static void on_exit_call(jint status) {
+    printf("exit hook %d\n", status);
+    fflush(stdout);
+}
+
+int main(int count, char **arguments) {
+    void *library = dlopen(arguments[1], RTLD_NOW);
+    if (library == NULL) {
+        puts(dlerror());
+        return 2;
+    }
+    jint (*create)(JavaVM **, JNIEnv **, JavaVMInitArgs *) = dlsym(library, "JNI_CreateJavaVM");
+    jint (*created)(JavaVM **, jsize, jsize *) = dlsym(library, "JNI_GetCreatedJavaVMs");
+    JavaVMOption options[MAX_OPTIONS] = {{"exit", on_exit_call}, {"-Xunheard-of", NULL}};
+    for (int index = 2; index < count && index < MAX_OPTIONS; index++) {
+        options[index].optionString = arguments[index];
+    }
+    JavaVMInitArgs settings = {JNI_VERSION_1_8, count, options, JNI_TRUE};
+    JavaVM *vm, *found;
+    JNIEnv *env;
+    jsize vms;
+    created(&found, 1, &vms);
+    printf("%d before\n", vms);
+    printf("created: %d\n", create(&vm, &env, &settings));
+    printf("again: %d\n", create(&found, &(JNIEnv *){NULL}, &settings));
+    fflush(stdout);
+
+    jclass guest = (*env)->FindClass(env, "Guest");
+    jmethodID run = (*env)->GetStaticMethodID(env, guest, "run", "()I");
+    printf("result: %d\n", (*env)->CallStaticIntMethod(env, guest, run));
+    fflush(stdout);
+    printf("destroyed: %d\n", (*vm)->DestroyJavaVM(vm));
+    return 0;
+}
