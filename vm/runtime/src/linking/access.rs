@@ -5,7 +5,6 @@ use merapi_classfile::MethodAccess;
 use super::constants;
 use super::resolver::{Refusal, Resolution, Resolver};
 use crate::loading::{describe, dotted, modules};
-use crate::metadata::ClassFlags;
 use crate::{ClassRef, JavaResult, Thread, exceptions};
 
 const FIRST_VERSION_WITH_NESTS: u16 = 55;
@@ -120,7 +119,7 @@ fn nest_objection(class: ClassRef, host: ClassRef) -> Option<&'static str> {
 /// The end of the message for a member that `from` may not use: where the classes are, and any broken claim to a nest.
 pub(super) fn denial_details(thread: &Thread, from: ClassRef, holder: ClassRef, is_private: bool) -> String {
     let broken_claim = |class: ClassRef| {
-        let index = claimed_host(class).filter(|_| is_private && !class.flags.contains(ClassFlags::HIDDEN))?;
+        let index = claimed_host(class).filter(|_| is_private && class.nest_host.load() == Some(class))?;
         let host = class.loader().find_loaded(class.pool().class_name(index))?;
         let [member, claimed] =
             [class, host].map(|it| format!("{} (loader: {})", *it, describe::loader(thread, it.loader())));

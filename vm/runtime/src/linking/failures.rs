@@ -45,7 +45,8 @@ pub(super) fn at_most_once<T>(
 ) -> Resolution<T> {
     if let Some(first) = find(resolver.thread(), class, subject) {
         let thread = resolver.running()?;
-        let cause = first.reference(thread, &known::THROWABLE_CAUSE).filter(|cause| !cause.is_same(first));
+        let cause = first.reference(thread, &known::THROWABLE_CAUSE);
+        let cause = cause.filter(|cause| !cause.is_same(first) && !matches!(subject, Subject::CallSite(..)));
         let again =
             exceptions::create(thread, first.class(), first.reference(thread, &known::THROWABLE_MESSAGE), cause)?;
         return Err(thread.throw(again).into());
