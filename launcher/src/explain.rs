@@ -131,7 +131,7 @@ fn tier_rows(options: &VmOptions) -> Vec<[String; 2]> {
     rows
 }
 
-fn size(bytes: u64) -> String {
+pub(crate) fn size(bytes: u64) -> String {
     let (unit, shift) =
         [("GiB", 30), ("MiB", 20)].into_iter().find(|(_, shift)| bytes >> shift > 0).unwrap_or(("KiB", 10));
     format!("{} {unit}", format!("{:.1}", bytes as f64 / (1u64 << shift) as f64).trim_end_matches(".0"))

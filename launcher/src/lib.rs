@@ -4,6 +4,7 @@ pub mod explain;
 pub mod home;
 pub mod install;
 pub mod java;
+pub mod monitoring;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

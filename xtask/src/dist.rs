@@ -5,7 +5,7 @@ use xshell::{Shell, cmd};
 
 use crate::{build, files_under, root, target};
 
-const EXECUTABLES: [&str; 4] = ["java", "jps", "jinfo", "merapi"];
+const EXECUTABLES: [&str; 8] = ["java", "jcmd", "jinfo", "jmap", "jps", "jstack", "jstat", "merapi"];
 
 pub fn run(shell: &Shell) -> Result<()> {
     let built = build(shell)?;

@@ -71,7 +71,7 @@ impl Options {
         if self.quiet {
             return format!("{}\n", process.pid);
         }
-        let command = counters.text("sun.rt.javaCommand").unwrap_or("Unknown");
+        let command = merapi::monitoring::java_command(counters);
         let (main, arguments) = command.split_once(' ').unwrap_or((command, ""));
         let details = [
             Some(arguments).filter(|_| self.program_arguments),

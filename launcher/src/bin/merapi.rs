@@ -1,14 +1,16 @@
-//! `merapi`: installs a home, and explains options.
+//! `merapi`: installs a home, explains options, and watches a JVM.
 
 use std::path::Path;
 use std::process::ExitCode;
 
 use lexopt::prelude::*;
+use merapi::monitoring::watch;
 use merapi::{Result, explain, install};
 
 const USAGE: &str = "\
 Usage: merapi install DIR           Make DIR a home that works as JAVA_HOME
        merapi explain [OPTIONS]     Show what java would make of these options
+       merapi watch [PID]           Picture a JVM's heap and compilers, live
        merapi --version
 ";
 
@@ -25,6 +27,11 @@ fn run(mut parser: lexopt::Parser) -> Result<String> {
         Some(Value(command)) if command == "install" => match parser.raw_args().map_err(misuse)?.as_slice() {
             [folder] if merapi_flags::after(folder, "-").is_none() => install::install(Path::new(folder)),
             _ => Err(misuse("install takes one folder".into())),
+        },
+        Some(Value(command)) if command == "watch" => match parser.raw_args().map_err(misuse)?.as_slice() {
+            [] => watch::watch(None),
+            [name] => watch::watch(Some(&name.to_string_lossy())),
+            _ => Err(misuse("watch takes one process".into())),
         },
         Some(other) => Err(misuse(other.unexpected())),
         None => Err(misuse("no command was given".into())),

@@ -10,7 +10,7 @@ use crate::java::tools::Tool;
 
 const LIBRARY: &str = "libjvm.so";
 /// What a build of Merapi consists of. All but `java` may be missing.
-pub const OWN_FILES: [&str; 5] = ["java", "jps", "jinfo", "merapi", LIBRARY];
+pub const OWN_FILES: [&str; 9] = ["java", "jcmd", "jinfo", "jmap", "jps", "jstack", "jstat", "merapi", LIBRARY];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Executables {

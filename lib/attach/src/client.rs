@@ -23,6 +23,9 @@ impl Connection {
         if ![0, process.user].contains(&effective_user()) {
             return refuse("belongs to another user");
         }
+        if process.is_stopped {
+            return refuse("is stopped");
+        }
         let socket = process.temporary_folder.join(format!("{SOCKET_PREFIX}{}", process.own_pid));
         let connection = Connection { socket };
         // A socket that nothing listens on was left by an earlier process with the same number.

@@ -13,6 +13,7 @@ pub struct Process {
     /// Its `/tmp`, as we reach it.
     pub(crate) temporary_folder: PathBuf,
     pub(crate) user: u32,
+    pub(crate) is_stopped: bool,
     catches_quit: bool,
 }
 
@@ -33,6 +34,7 @@ impl Process {
             own_pid: number(field("NSpid:").next_back()).unwrap_or(pid),
             temporary_folder: foreign_temporary_folder(pid).unwrap_or(TEMPORARY_FOLDER.into()),
             user: number(field("Uid:").nth(1)).ok_or_else(missing)?,
+            is_stopped: matches!(field("State:").next(), Some("T" | "t")),
             catches_quit: caught & 1 << (libc::SIGQUIT - 1) != 0,
         })
     }

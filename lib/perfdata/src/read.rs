@@ -40,6 +40,17 @@ impl Counters {
         self.0.iter().find(|(own, _)| own == name).map(|(_, value)| value)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &(String, Value)> {
+        self.0.iter()
+    }
+
+    pub fn long(&self, name: &str) -> Option<i64> {
+        match self.get(name)? {
+            Value::Long(value) => Some(*value),
+            Value::Text(_) => None,
+        }
+    }
+
     pub fn text(&self, name: &str) -> Option<&str> {
         match self.get(name)? {
             Value::Text(text) => Some(text),
