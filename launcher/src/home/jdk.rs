@@ -7,17 +7,18 @@ use merapi_flags::JdkRelease;
 
 use super::jdk_of_home;
 use crate::Result;
+use crate::java::protocol::Protocol;
 
-const SUPPORTED: [u32; 1] = [17];
 const SYSTEM_JDKS: &str = "/usr/lib/jvm";
 const ADVICE: &str =
-    "Install OpenJDK 17 (on Debian: apt-get install openjdk-17-jdk-headless), or set MERAPI_JDK to one.";
+    "Install OpenJDK 17, 21 or 25 (on Debian: apt-get install openjdk-17-jdk-headless), or set MERAPI_JDK to one.";
 
 #[derive(Clone, Debug)]
 pub struct Jdk {
     /// Canonical.
     pub path: PathBuf,
     pub release: JdkRelease,
+    pub protocol: &'static Protocol,
 }
 
 impl Jdk {
@@ -42,12 +43,11 @@ impl Jdk {
         let path = jdk_of_home(path).unwrap_or_else(|| path.to_owned());
         let path = fs::canonicalize(path).map_err(|error| format!("cannot be opened: {error}"))?;
         let release = JdkRelease::read(&path).map_err(|error| format!("has no usable release file: {error}"))?;
-        if !SUPPORTED.contains(&release.feature) {
-            return Err(format!("is release {}, which Merapi does not support", release.feature));
-        }
+        let protocol = Protocol::of(release.feature)
+            .ok_or(format!("is release {}, which Merapi does not support", release.feature))?;
         match ["lib/modules", "lib/libjava.so"].into_iter().find(|file| !path.join(file).is_file()) {
             Some(missing) => Err(format!("lacks {missing}")),
-            None => Ok(Jdk { path, release }),
+            None => Ok(Jdk { path, release, protocol }),
         }
     }
 

@@ -12,10 +12,10 @@ use merapi_flags::{parse_size, split_at};
 
 use super::arguments::{Argument, Origin};
 use super::class_path::expand_wildcards;
+use super::protocol::Protocol;
 use super::{joined, starts_with};
 use crate::Result;
 
-const SOURCE_LAUNCHER: &str = "jdk.compiler/com.sun.tools.javac.launcher.Main";
 const DEFAULT_STACK_SIZE: usize = 1 << 20;
 /// Larger sizes are left for the VM to refuse.
 const MAX_STACK_SIZE: u64 = 1 << 30;
@@ -46,6 +46,7 @@ pub enum Action {
     ExtraUsage {
         to_stderr: bool,
     },
+    ConciseUsage,
     ListModules,
     DescribeModule(OsString),
     /// Booting with `jdk.module.validation` has done the work.
@@ -87,6 +88,7 @@ pub fn required_value(option: &str) -> Option<&'static str> {
 }
 
 struct Parser {
+    protocol: &'static Protocol,
     command: Command,
     rest: VecDeque<Argument>,
     /// Where the current option came from.
@@ -98,7 +100,11 @@ struct Parser {
 }
 
 impl Command {
-    pub fn parse(arguments: Vec<Argument>, selects_vm: impl Fn(&str) -> bool) -> Result<Command> {
+    pub fn parse(
+        arguments: Vec<Argument>,
+        protocol: &'static Protocol,
+        selects_vm: impl Fn(&str) -> bool,
+    ) -> Result<Command> {
         let command = Command {
             vm_options: Vec::new(),
             vm_selector: None,
@@ -112,8 +118,15 @@ impl Command {
             stated_sizes: [0; 3],
         };
         let origin = Origin::Variable("CLASSPATH");
-        let mut parser =
-            Parser { command, rest: arguments.into(), origin, mode: None, has_class_path: false, query: None };
+        let mut parser = Parser {
+            protocol,
+            command,
+            rest: arguments.into(),
+            origin,
+            mode: None,
+            has_class_path: false,
+            query: None,
+        };
         if let Some(class_path) = env::var_os("CLASSPATH") {
             parser.set_class_path(&class_path);
         }
@@ -223,17 +236,14 @@ impl Parser {
             }
             "--show-module-resolution" => self.pass("-Djdk.module.showModuleResolution=true"),
             "-Xdiag" => self.pass("-Dsun.java.launcher.diag=true"),
-            "-verbosegc" => self.pass("-verbose:gc"),
-            "-debug" => self.pass("-Xdebug"),
-            "-noclassgc" => self.pass("-Xnoclassgc"),
-            "-verify" => self.pass("-Xverify:all"),
-            "-verifyremote" => self.pass("-Xverify:remote"),
             "-noverify" => self.pass("-Xverify:none"),
-            "-Xfuture" => {
+            "-Xfuture" if !self.protocol.retires_old_spellings => {
                 eprintln!("Warning: -Xfuture option is deprecated and may be removed in a future release.");
                 self.pass("-Xverify:all");
             }
-            "-checksource" | "-cs" | "-noasyncgc" => eprintln!("Warning: {option} option is no longer supported."),
+            "-checksource" | "-cs" | "-noasyncgc" if !self.protocol.retires_old_spellings => {
+                eprintln!("Warning: {option} option is no longer supported.")
+            }
             "--disable-@files" => {}
             _ if option.starts_with("-splash:") => {}
             _ if option == "-XshowSettings" || option.starts_with("-XshowSettings:") => {
@@ -245,8 +255,11 @@ impl Parser {
                             Please download and execute the appropriate version."
                     .to_owned());
             }
-            _ if ["-ss", "-ms", "-mx"].iter().any(|old| option.starts_with(old)) => {
-                self.pass(format!("-X{}", &option[1..]))
+            _ if let Some((old, current)) = respelled(option) => {
+                if self.protocol.retires_old_spellings {
+                    eprintln!("Warning: {old} option is deprecated and may be removed in a future release.");
+                }
+                self.pass(current);
             }
             _ => {
                 self.has_class_path |= option.starts_with("-Djava.class.path=");
@@ -266,11 +279,15 @@ impl Parser {
         let mode = self.mode.unwrap_or(if what.as_ref().is_some_and(is_source) { Mode::Source } else { Mode::Class });
         let mut words: Vec<_> = what.into_iter().chain(self.rest.drain(..).map(|argument| argument.text)).collect();
         if mode == Mode::Source {
-            words.insert(0, SOURCE_LAUNCHER.into());
-            self.pass("--add-modules=ALL-DEFAULT");
+            words.insert(0, self.protocol.source_launcher.into());
+            self.protocol.source_options.iter().for_each(|option| self.pass(option));
         }
         if words.is_empty() {
-            return Ok(Action::Usage { to_stderr: true, status: 1 });
+            return Ok(if self.protocol.has_concise_usage {
+                Action::ConciseUsage
+            } else {
+                Action::Usage { to_stderr: true, status: 1 }
+            });
         }
         match mode {
             Mode::Jar => self.pass(joined("-Djava.class.path=", &words[0])),
@@ -314,4 +331,22 @@ impl Parser {
 fn usage_error(message: &str) -> Action {
     eprintln!("{message}");
     Action::Usage { to_stderr: true, status: 1 }
+}
+
+/// For an option from Java 1.1, its name and what it is called today.
+fn respelled(option: &str) -> Option<(&str, String)> {
+    let current = match option {
+        "-verbosegc" => "-verbose:gc",
+        "-debug" => "-Xdebug",
+        "-noclassgc" => "-Xnoclassgc",
+        "-verify" => "-Xverify:all",
+        "-verifyremote" => "-Xverify:remote",
+        _ => {
+            return ["-ss", "-ms", "-mx"]
+                .into_iter()
+                .find(|old| option.starts_with(old))
+                .map(|old| (old, format!("-X{}", &option[1..])));
+        }
+    };
+    Some((option, current.to_owned()))
 }

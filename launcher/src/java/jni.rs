@@ -16,6 +16,8 @@ type CreateJavaVm = unsafe extern "system" fn(*mut *mut JavaVM, *mut *mut c_void
 const NOT_CREATED: &str = "Error: Could not create the Java Virtual Machine.\n\
                            Error: A fatal exception has occurred. Program will exit.";
 
+pub const MAIN_WITH_ARGUMENTS: &CStr = c"([Ljava/lang/String;)V";
+
 /// A Java exception is pending.
 pub struct Thrown;
 
@@ -104,6 +106,37 @@ impl Jvm {
                 return self.checked(Object(ptr::null_mut()));
             }
             self.checked(Object(jni!(self, CallStaticObjectMethodA, class.0, method, arguments.as_ptr())))
+        }
+    }
+
+    /// Calls `main` of a new instance, with the strings if it takes any.
+    ///
+    /// # Safety
+    /// `class` must be a class, and `strings` an array of strings.
+    pub unsafe fn call_instance_main(&self, class: Object, strings: Option<Object>) -> std::result::Result<(), Thrown> {
+        let descriptor = if strings.is_some() { MAIN_WITH_ARGUMENTS } else { c"()V" };
+        let argument = jvalue { l: strings.map_or(ptr::null_mut(), |strings| strings.0) };
+        // SAFETY: `env` is this thread's; the caller vouches for the class and the argument.
+        unsafe {
+            let constructor = self.checked(jni!(self, GetMethodID, class.0, c"<init>".as_ptr(), c"()V".as_ptr()))?;
+            let instance = self.checked(jni!(self, NewObjectA, class.0, constructor, &argument))?;
+            let main = self.checked(jni!(self, GetMethodID, class.0, c"main".as_ptr(), descriptor.as_ptr()))?;
+            jni!(self, CallVoidMethodA, instance, main, &argument);
+        }
+        self.checked(())
+    }
+
+    /// Reads a static field whose descriptor is `I` or `Z`.
+    pub fn static_number(&self, class: &CStr, name: &CStr, descriptor: &CStr) -> std::result::Result<i32, Thrown> {
+        let Object(class) = self.class(class)?;
+        // SAFETY: `env` is this thread's, `class` is a class, and the field is read as the type that it was found by.
+        unsafe {
+            let field = self.checked(jni!(self, GetStaticFieldID, class, name.as_ptr(), descriptor.as_ptr()))?;
+            Ok(if descriptor == c"Z" {
+                jni!(self, GetStaticBooleanField, class, field).into()
+            } else {
+                jni!(self, GetStaticIntField, class, field)
+            })
         }
     }
 

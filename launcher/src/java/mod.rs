@@ -6,6 +6,7 @@ mod class_path;
 pub mod command;
 mod jni;
 pub mod jvm_cfg;
+pub mod protocol;
 mod run;
 pub mod tools;
 
@@ -63,12 +64,13 @@ pub struct Launch {
     pub command: Command,
     pub vm: Vm,
     jvm_cfg: JvmCfg,
+    protocol: &'static protocol::Protocol,
 }
 
 impl Launch {
     pub fn prepare(arguments: Vec<Argument>, home: &Home) -> Result<Launch> {
         let jvm_cfg = JvmCfg::load(home)?;
-        let mut command = Command::parse(arguments, |option| jvm_cfg.selects(option))?;
+        let mut command = Command::parse(arguments, home.jdk.protocol, |option| jvm_cfg.selects(option))?;
         let vm = jvm_cfg.resolve(command.vm_selector.as_deref(), home)?;
         if !matches!(vm, Vm::Library { .. }) {
             command.vm_options.insert(0, Argument::implied(joined("-Djava.home=", &home.path)));
@@ -76,7 +78,7 @@ impl Launch {
         if vm == Vm::Client {
             command.vm_options.push(Argument::implied(VmOptions::CLIENT_OPTION));
         }
-        Ok(Launch { command, vm, jvm_cfg })
+        Ok(Launch { command, vm, jvm_cfg, protocol: home.jdk.protocol })
     }
 }
 

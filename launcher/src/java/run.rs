@@ -4,7 +4,8 @@ use std::ffi::{CStr, OsStr};
 
 use super::Launch;
 use super::command::{Action, Mode};
-use super::jni::{Jvm, Object, Thrown, Value};
+use super::jni::{Jvm, MAIN_WITH_ARGUMENTS, Object, Thrown, Value};
+use super::protocol::MainKind;
 
 pub(super) const HELPER: &CStr = c"sun/launcher/LauncherHelper";
 
@@ -42,6 +43,9 @@ impl Session<'_> {
             Action::ExtraUsage { to_stderr } => {
                 self.helper(c"printXUsageMessage", c"(Z)V", &[Value::Boolean(*to_stderr)])?
             }
+            Action::ConciseUsage => {
+                return self.helper(c"printConciseUsageMessage", c"(Z)V", &[Value::Boolean(true)]).map(|()| 1);
+            }
             Action::ListModules => self.helper(c"listModules", c"()V", &[])?,
             Action::DescribeModule(name) => {
                 self.helper(c"describeModule", c"(Ljava/lang/String;)V", &[self.text(name)?])?
@@ -54,12 +58,35 @@ impl Session<'_> {
     fn run_main(&self, mode: Mode, what: &OsStr) -> Result<(), Thrown> {
         let arguments = [Value::Boolean(true), Value::Int(mode as i32), self.text(what)?];
         let class = self.call(HELPER, c"checkAndLoadMain", c"(ZILjava/lang/String;)Ljava/lang/Class;", &arguments)?;
-        if !self.launch.command.dry_run {
-            let arguments = Value::Object(self.jvm.strings(&self.launch.command.program_arguments)?);
-            // SAFETY: the helper returned a class, and the argument is an array of strings.
-            unsafe { self.jvm.call(class, c"main", c"([Ljava/lang/String;)V", &[arguments])? };
+        if self.launch.command.dry_run {
+            return Ok(());
         }
-        Ok(())
+        let (is_static, takes_arguments) = self.main_kind()?;
+        let strings = takes_arguments.then(|| self.jvm.strings(&self.launch.command.program_arguments)).transpose()?;
+        // SAFETY: the helper returned a class, and the argument is an array of strings.
+        unsafe {
+            match (is_static, strings) {
+                (true, Some(strings)) => {
+                    self.jvm.call(class, c"main", MAIN_WITH_ARGUMENTS, &[Value::Object(strings)]).map(drop)
+                }
+                (true, None) => self.jvm.call(class, c"main", c"()V", &[]).map(drop),
+                (false, _) => self.jvm.call_instance_main(class, strings),
+            }
+        }
+    }
+
+    /// Whether the `main` that the helper found is static, and whether it takes arguments.
+    fn main_kind(&self) -> Result<(bool, bool), Thrown> {
+        const WITHOUT_ARGUMENTS: i32 = 1;
+        const OF_INSTANCE: i32 = 2;
+        let read = |name, descriptor| self.jvm.static_number(HELPER, name, descriptor);
+        Ok(match self.launch.protocol.main_kind {
+            MainKind::Classic => (true, true),
+            MainKind::Bits => {
+                read(c"mainType", c"I").map(|bits| (bits & OF_INSTANCE == 0, bits & WITHOUT_ARGUMENTS == 0))?
+            }
+            MainKind::Booleans => (read(c"isStaticMain", c"Z")? != 0, read(c"noArgMain", c"Z")? == 0),
+        })
     }
 
     fn print_version(&self, to_stderr: bool) -> Result<(), Thrown> {

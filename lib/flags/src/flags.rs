@@ -113,6 +113,8 @@ const USER_SET: u8 = 0x80;
 
 /// Values may be set through a shared reference, since tools change manageable flags in a running VM.
 pub struct Flags {
+    /// The JDK release whose flags these are.
+    pub(crate) release: u32,
     words: [AtomicU64; COUNT],
     origins: [AtomicU8; COUNT],
     texts: Mutex<BTreeMap<FlagId, String>>,
@@ -128,7 +130,12 @@ impl Default for Flags {
                 words[index] = AtomicU64::new(SPECS[index].default_bits);
                 index += 1;
             }
-            Flags { words, origins: [const { AtomicU8::new(0) }; COUNT], texts: Mutex::new(BTreeMap::new()) }
+            Flags {
+                release: 17,
+                words,
+                origins: [const { AtomicU8::new(0) }; COUNT],
+                texts: Mutex::new(BTreeMap::new()),
+            }
         }
     }
 }
@@ -168,7 +175,7 @@ impl Flags {
 
     /// The flag that a tool means by `name`. Locked flags are hidden.
     pub fn find(&self, name: &str) -> Option<FlagId> {
-        FlagId::named(name).filter(|&id| self.is_unlocked(id))
+        FlagId::named(name, self.release).filter(|&id| self.is_unlocked(id))
     }
 
     /// Sets a manageable flag for a tool or a bean. Booleans are `true`, `false`, `1` or `0`.
@@ -190,7 +197,11 @@ impl Flags {
         if let Some((min, max)) = spec.range()
             && (value < min || value > max)
         {
-            return Err(format!("{} {}={value} is outside the allowed range [ {min} ... {max} ]", spec.ty, spec.name));
+            return Err(format!(
+                "{} {}={value} is outside the allowed range [ {min} ... {max} ]",
+                id.type_in(self.release),
+                spec.name
+            ));
         }
         self.store(id, value, origin);
         Ok(())

@@ -5,7 +5,7 @@ use crate::{FlagId, Flags, Origin, Type, Value};
 impl Flags {
     /// The unlocked flags, sorted by name.
     pub fn visible(&self) -> Vec<FlagId> {
-        let mut ids: Vec<_> = FlagId::all().filter(|&id| self.is_unlocked(id)).collect();
+        let mut ids: Vec<_> = FlagId::all().filter(|&id| self.is_unlocked(id) && id.exists_in(self.release)).collect();
         ids.sort_by_key(|id| id.spec().name);
         ids
     }
@@ -15,7 +15,13 @@ impl Flags {
         let row = |id: FlagId| {
             let spec = id.spec();
             let value = self.value(id).to_string().replace('\n', &format!("\n{:>9} {:<40}+= ", "", spec.name));
-            format!("{:>9} {:<40} = {value:<30} {:>20} {}\n", spec.ty, spec.name, kind(id), self.origin_column(id))
+            format!(
+                "{:>9} {:<40} = {value:<30} {:>20} {}\n",
+                id.type_in(self.release),
+                spec.name,
+                kind(id),
+                self.origin_column(id)
+            )
         };
         "[Global flags]\n".to_owned() + &self.visible().into_iter().map(row).collect::<String>()
     }
@@ -26,7 +32,11 @@ impl Flags {
             let spec = id.spec();
             let (min, max) = spec.range().map(|(min, max)| (min.to_string(), max.to_string())).unwrap_or_default();
             let (kind, origin) = (kind(id), self.origin_column(id));
-            format!("{:>9} {:<50} [ {min:<25} ... {max:>25} ] {kind:>36} {origin}\n", spec.ty, spec.name)
+            format!(
+                "{:>9} {:<50} [ {min:<25} ... {max:>25} ] {kind:>36} {origin}\n",
+                id.type_in(self.release),
+                spec.name
+            )
         };
         let numeric = self.visible().into_iter().filter(|id| id.spec().ty != Type::bool && !id.spec().ty.is_text());
         "[Global flags ranges]\n".to_owned() + &numeric.map(row).collect::<String>()

@@ -15,9 +15,11 @@ fn machine() -> Host {
     Host { memory: 16 * GIB, processors: 4, ..Host::default() }
 }
 
+/// The line may start with a release other than 17, as in `21: -Xint`.
 fn parse_on(mut host: Host, line: &str) -> Result<VmOptions, (Stop, String)> {
     let home = tempfile::tempdir().unwrap();
-    fs::write(home.path().join("release"), "JAVA_VERSION=\"17.0.9\"\n").unwrap();
+    let (release, line) = line.split_once(": ").unwrap_or(("17", line));
+    fs::write(home.path().join("release"), format!("JAVA_VERSION=\"{release}.0.2\"\n")).unwrap();
     host.java_home = Some(home.path().to_owned());
     let (options, mut console) = (line.split_whitespace().map(OsString::from).collect::<Vec<_>>(), Console::default());
     VmOptions::parse(&options, &host, &mut console)
@@ -57,6 +59,18 @@ fn a_size_that_ergonomics_rounded_is_still_the_users() {
 fn a_heap_past_the_limit_is_refused() {
     let (stop, message) = parse_on(machine(), "-Xmx129g").err().unwrap();
     assert!(stop == Stop::Exit(1) && message.contains("128 GiB"), "{message}");
+}
+
+#[test]
+fn each_release_has_its_own_flags() {
+    let accepts =
+        |option| ["17", "21", "25"].map(|release| parse_on(machine(), &format!("{release}: {option}")).is_ok());
+    assert_eq!(accepts("-XX:+UseBiasedLocking"), [true, false, false]);
+    assert_eq!(accepts("-XX:MaxRAMFraction=2"), [true, true, false]);
+    assert_eq!(accepts("-XX:+ZGenerational"), [false, true, true]);
+    assert_eq!(accepts("-XX:LockingMode=1"), [false, false, true]);
+    assert_eq!(accepts("-XX:+UseCompactObjectHeaders"), [false, false, true]);
+    assert_eq!(accepts("-XX:-HandlePromotionFailure"), [true; 3]);
 }
 
 #[test]

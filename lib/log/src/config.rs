@@ -65,7 +65,7 @@ impl LogConfig {
         match fields[..] {
             ["disable"] => self.outputs.clear(),
             // Writing is always synchronous, which loses nothing.
-            ["async"] => {}
+            ["async"] | ["async", "drop" | "stall"] => {}
             _ => {
                 let selections = field(0).unwrap_or("all").split(',').map(Selection::parse);
                 let selections = selections.collect::<Result<Vec<_>, _>>().map_err(invalid)?;

@@ -4,7 +4,7 @@ use std::fmt;
 
 macro_rules! tags {
     ($($tag:ident)*) => {
-        /// What a message is about. These are all of JDK 17's, so that any selection written for it is valid.
+        /// What a message is about. These are all of HotSpot's, so that any selection written for it is valid.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Tag { $($tag),* }
 
@@ -16,19 +16,20 @@ macro_rules! tags {
 }
 
 tags! {
-    Add Age Alloc Annotation Arguments Attach Barrier Biasedlocking Blocks Bot Breakpoint Bytecode Cds Census Class
-    Classhisto Cleanup Codecache Compaction Compilation Condy Constantpool Constraints Container Coops Cpu Cset Data
-    Datacreation Dcmd Decoder Defaultmethods Director Dump Dynamic Ergo Event Exceptions Exit Fingerprint Free
-    Freelist Gc Handshake Hashtables Heap Humongous Ihop Iklass Indy Init Inlining Install Interpreter Itables Jfr
-    Jit Jni Jvmci Jvmti Lambda Library Liveness Load Loader Logging Malloc Map Mark Marking Membername Memops
-    Metadata Metaspace Methodcomparator Methodhandles Mirror Mmu Module Monitorinflation Monitormismatch Nestmates
-    Nmethod Nmt Normalize Numa Objecttagging Obsolete Oldobject Oom Oopmap Oops Oopstorage Os Owner Pagesize Parser
-    Patch Path Perf Periodic Phases Plab Placeholders Preorder Preview Promotion Protectiondomain Ptrqueue Purge
-    Record Redefine Ref Refine Region Reloc Remset Resolve Safepoint Sampling Scavenge Sealed Setting Smr
-    Stackbarrier Stackmap Stacktrace Stackwalk Start Startup Startuptime State Stats Streaming Stringdedup
-    Stringtable Subclass Survivor Suspend Sweep Symboltable System Table Task Thread Throttle Time Timer Tlab
-    Tracking Trimnative Unload Unshareable Update Valuebasedclasses Verification Verify Vmmutex Vmoperation Vmthread
-    Vtables Vtablestubs Workgang
+    Add Age Alloc Annotation Aot Arguments Array Attach Barrier Biasedlocking Blocks Bot Breakpoint Bytecode Cause
+    Cds Census Class Classhisto Cleanup Codecache Compaction Compilation Condy Constantpool Constraints Container
+    Continuations Coops Cpu Cset Data Datacreation Dcmd Decoder Defaultmethods Deoptimization Dependencies Director
+    Dump Dynamic Ergo Event Exceptions Exit Fastlock Finalizer Fingerprint Free Freelist Gc Handshake Hashtables
+    Heap Heapdump Humongous Ihop Iklass Indy Init Inlinecache Inlining Install Interpreter Itables Jfr Jit Jmethod
+    Jni Jvmci Jvmti Lambda Library Link Liveness Load Loader Logging Malloc Map Mark Marking Membername Memops
+    Metadata Metaspace Methodcomparator Methodhandles Methodtrace Mirror Mmu Module Monitorinflation Monitormismatch
+    Monitortable Native Nestmates Nmethod Nmt Normalize Numa Objecttagging Obsolete Oldobject Oom Oopmap Oops
+    Oopstorage Os Owner Page Pagesize Parser Patch Path Perf Periodic Phases Plab Placeholders Preempt Preorder
+    Preview Promotion Protectiondomain Ptrqueue Purge Record Redefine Ref Refine Region Reloc Remset Resolve
+    Safepoint Sampling Scavenge Sealed Setting Smr Stackbarrier Stackmap Stacktrace Stackwalk Start Startup
+    Startuptime State Stats Streaming Stringdedup Stringtable Stubs Subclass Survivor Suspend Sweep Symboltable
+    System Table Task Thread Throttle Time Timer Tlab Tracking Training Trimnative Unload Unmap Unshareable Update
+    Valuebasedclasses Verification Verify Vmmutex Vmoperation Vmthread Vtables Vtablestubs Workgang
 }
 
 impl Tag {

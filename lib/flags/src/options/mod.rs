@@ -118,6 +118,8 @@ pub struct VmOptions {
     pub patch_modules: Vec<(String, Vec<PathBuf>)>,
     pub agents: Vec<Agent>,
     pub enable_preview: bool,
+    /// `--finalization=disabled`
+    pub skips_finalizers: bool,
     /// What `Runtime.availableProcessors` reports.
     pub processors: u32,
     /// The memory from which the heap's defaults were derived, in bytes.
@@ -200,6 +202,10 @@ struct Pending {
 }
 
 impl Parser<'_> {
+    fn release(&self) -> u32 {
+        self.options.jdk.feature
+    }
+
     fn warn(&mut self, text: &str) {
         if self.options.flags.get(flag::PrintWarnings) {
             self.console.line(Stream::Err, format!("{} warning: {text}", self.options.vm_name()));

@@ -27,13 +27,13 @@ impl Parser<'_> {
         };
         self.options.jdk = JdkRelease::read(&home)
             .or_else(|error| self.invalid(format!("Error: Cannot read {}: {error}", home.join("release").display())))?;
+        self.options.flags.release = self.release();
         self.options.java_home = home;
         Ok(())
     }
 
     /// Puts the defaults under the properties that options defined, and the VM's own facts over them.
     pub(super) fn finish_properties(&mut self) -> Result<(), Stop> {
-        self.read_release()?;
         if self.pending.saw_reserved_property {
             self.warn(
                 "Ignoring system property options whose names match the '-Djdk.module.*'. names that are reserved \

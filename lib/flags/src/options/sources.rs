@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::{Parser, Source, VmOptions};
-use crate::{Flags, Origin, Stop, Stream, after, split_quoted, without_bom};
+use crate::{Origin, Stop, Stream, after, split_quoted, without_bom};
 
 /// Options by which launchers talk to the VM. They are not among the input arguments.
 const LAUNCHER_PROPERTIES: [&str; 3] = ["-Djava.class.path", "-Dsun.java.command", "-Dsun.java.launcher"];
@@ -33,6 +33,7 @@ impl Parser<'_> {
                 }),
             }
         }
+        self.read_release()?;
         let mut all = Vec::new();
         for group in [first, middle, last] {
             self.expand_options_file(group, &mut all)?;
@@ -109,7 +110,7 @@ impl Parser<'_> {
                 b"-XX:+PrintVMOptions" => echo = true,
                 b"-XX:-PrintVMOptions" => echo = false,
                 b"-XX:+PrintFlagsInitial" => {
-                    self.console.print(Stream::Out, Flags::default().table());
+                    self.console.print(Stream::Out, self.options.flags.table());
                     return Err(Stop::Exit(0));
                 }
                 _ => flags_file = after(text, "-XX:Flags=").or(flags_file),

@@ -36,7 +36,7 @@ impl Parser<'_> {
         if let Some(setting) = option.strip_prefix("-XX:") {
             return if setting.starts_with("Flags=") { Ok(()) } else { self.apply_flag(setting, origin) };
         }
-        if self.apply_assertion(option) || self.apply_size(option)? {
+        if self.apply_assertion(option) || self.apply_policy(option)? || self.apply_size(option)? {
             return Ok(());
         }
         match option.split_once(':') {
@@ -75,10 +75,9 @@ impl Parser<'_> {
             "-Xnoclassgc" => self.set(flag::ClassUnloading, false)?,
             "-Xlog" => self.configure_log(option)?,
             "-verbose" => self.apply_verbose("class")?,
-            "-Xverify" | "-Xfuture" => self.apply_verify("all")?,
+            "-Xverify" => self.apply_verify("all")?,
             "-Xcheck:jni" => self.apply_flag("+CheckJNICalls", Origin::CommandLine)?,
             "-Xinternalversion" => {
-                self.read_release()?;
                 let (name, version) = (self.options.vm_name(), self.options.vm_version());
                 self.console.line(
                     Stream::Out,
@@ -86,10 +85,16 @@ impl Parser<'_> {
                 );
                 return Err(Stop::Exit(0));
             }
+            "-Xfuture" if self.release() < 25 => self.apply_verify("all")?,
+            "-Xnoagent" if self.release() < 25 => self.ignore(),
+            "-Xdebug" if self.release() >= 25 => {
+                self.warn("Option -Xdebug was deprecated in JDK 22 and will likely be removed in a future release.");
+                self.ignore();
+            }
             "-Xprof" => self.ignore_removed(option, "10.0"),
             _ if option.starts_with("--illegal-access=") => self.ignore_removed(option, "17.0"),
             // The last three name hooks that an embedding program passes beside the string.
-            "-Xdebug" | "-Xnoagent" | "vfprintf" | "exit" | "abort" => self.ignore(),
+            "-Xdebug" | "vfprintf" | "exit" | "abort" => self.ignore(),
             _ if self.pending.ignore_unrecognized => self.ignore(),
             _ => return self.invalid(format!("Unrecognized option: {option}")),
         }
@@ -140,6 +145,26 @@ impl Parser<'_> {
         };
         self.set(flag::BytecodeVerificationLocal, local)?;
         self.set(flag::BytecodeVerificationRemote, remote)
+    }
+
+    /// Returns whether the option was one by which later releases phase a feature out.
+    fn apply_policy(&mut self, option: &str) -> Result<bool, Stop> {
+        let Some((name, value)) = option.split_once('=') else { return Ok(false) };
+        match (self.release(), name, value) {
+            (21.., "--finalization", "enabled" | "disabled") => self.options.skips_finalizers = value == "disabled",
+            (21.., "--finalization", _) => {
+                return self.invalid(format!("Invalid finalization value '{value}', must be 'disabled' or 'enabled'."));
+            }
+            (25.., "--illegal-native-access", _) => self.put_property("jdk.module.illegal.native.access", value),
+            (25.., "--sun-misc-unsafe-memory-access", "allow" | "warn" | "debug" | "deny") => {
+                self.put_property("sun.misc.unsafe.memory.access", value);
+            }
+            (25.., "--sun-misc-unsafe-memory-access", _) => {
+                return self.invalid(format!("Value specified to {name} not recognized: '{value}'"));
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
     }
 
     /// Returns whether the option was about assertions.
@@ -280,7 +305,10 @@ impl Parser<'_> {
             self.append_numbered("jdk.module.addmods", "jdk.management.agent".as_ref());
         }
         if name == "java.compiler" && (value.is_empty() || value.eq_ignore_ascii_case("NONE")) {
-            self.set_mode(ExecutionMode::Interpreted);
+            match self.release() {
+                ..21 => self.set_mode(ExecutionMode::Interpreted),
+                _ => self.warn("The java.compiler system property is obsolete and no longer supported, use -Xint"),
+            }
         }
         self.claim(Subject::Property(key.to_owned()));
         self.put_property(key, value);

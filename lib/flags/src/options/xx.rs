@@ -23,13 +23,13 @@ impl Parser<'_> {
             self.ignore();
             return Ok(());
         };
-        let Some(id) = FlagId::named(name) else { return self.reject_unknown(name, unsigned) };
+        let Some(id) = FlagId::named(name, self.release()) else { return self.reject_unknown(name, unsigned) };
         let (spec, flags) = (id.spec(), &self.options.flags);
         let is_key = [flag::UnlockDiagnosticVMOptions.into(), flag::UnlockExperimentalVMOptions.into()].contains(&id);
         if !is_key && !flags.is_unlocked(id) {
-            return self.reject_locked(id);
+            return self.reject_locked(id, unsigned);
         }
-        let value = match (spec.ty, sign, text) {
+        let value = match (id.type_in(self.release()), sign, text) {
             (Type::bool, Some(on), None) => Some(Value::Bool(on)),
             (Type::bool, None, _) => return self.invalid(format!("Missing +/- setting for VM option '{unsigned}'")),
             (Type::bool, ..) | (_, None, None) => None,
@@ -61,7 +61,7 @@ impl Parser<'_> {
 
     /// Warns about a retired flag. Returns the name to go on with, or nothing if the flag is obsolete.
     fn current_name<'a>(&mut self, name: &'a str) -> Option<&'a str> {
-        match retirement(name) {
+        match retirement(name, self.release()) {
             None => Some(name),
             Some(Retirement::Obsolete { since }) => {
                 self.warn(&format!("Ignoring option {name}; support was removed in {since}"));
@@ -77,7 +77,7 @@ impl Parser<'_> {
         }
     }
 
-    fn reject_locked(&mut self, id: FlagId) -> Result<(), Stop> {
+    fn reject_locked(&mut self, id: FlagId, unsigned: &str) -> Result<(), Stop> {
         if self.pending.ignore_unrecognized {
             self.ignore();
             return Ok(());
@@ -87,9 +87,11 @@ impl Parser<'_> {
             Audience::Diagnostic => ("diagnostic", "Diagnostic"),
             _ => ("experimental", "Experimental"),
         };
+        let summary =
+            if self.release() < 25 { String::new() } else { format!("\nImproperly specified VM option '{unsigned}'") };
         self.invalid(format!(
             "Error: VM option '{name}' is {audience} and must be enabled via -XX:+Unlock{key}VMOptions.\n\
-             Error: The unlock option must precede '{name}'."
+             Error: The unlock option must precede '{name}'.{summary}"
         ))
     }
 
@@ -102,11 +104,13 @@ impl Parser<'_> {
         let lowercase = name.to_ascii_lowercase();
         let similarity =
             |id: FlagId| (strsim::sorensen_dice(&lowercase, &id.spec().name.to_ascii_lowercase()), id.spec());
-        if let Some((likeness, spec)) = FlagId::all().map(similarity).max_by(|a, b| a.0.total_cmp(&b.0))
+        if let Some((likeness, spec)) =
+            FlagId::all().filter(|id| id.exists_in(self.release())).map(similarity).max_by(|a, b| a.0.total_cmp(&b.0))
             && likeness >= SUGGESTION_SIMILARITY
         {
             let (before, after) = if spec.ty == Type::bool { ("(+/-)", "") } else { ("", "=<value>") };
-            self.console.print(Stream::Err, format!("Did you mean '{before}{}{after}'? ", spec.name));
+            let end = if self.release() < 25 { ' ' } else { '\n' };
+            self.console.print(Stream::Err, format!("Did you mean '{before}{}{after}'?{end}", spec.name));
         }
         Err(Stop::Invalid)
     }

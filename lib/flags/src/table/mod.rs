@@ -109,7 +109,10 @@ mod accepted;
 mod accepted_locked;
 mod obeyed;
 mod refused;
+mod releases;
 pub(crate) mod retired;
+mod since_21;
+mod since_25;
 
 /// Every flag, under its command-line name.
 pub mod flag {
@@ -117,12 +120,21 @@ pub mod flag {
     pub use super::accepted_locked::names::*;
     pub use super::obeyed::names::*;
     pub use super::refused::names::*;
+
+    pub mod since_21 {
+        pub use crate::table::since_21::names::*;
+    }
+
+    pub mod since_25 {
+        pub use crate::table::since_25::names::*;
+    }
 }
 
-pub(crate) const COUNT: usize = accepted_locked::END;
+pub(crate) const COUNT: usize = since_25::END;
 
 pub(crate) static SPECS: [Spec; COUNT] = {
-    let parts = [obeyed::SPECS, refused::SPECS, accepted::SPECS, accepted_locked::SPECS];
+    let parts =
+        [obeyed::SPECS, refused::SPECS, accepted::SPECS, accepted_locked::SPECS, since_21::SPECS, since_25::SPECS];
     let mut all = [obeyed::SPECS[0]; COUNT];
     let (mut part, mut filled) = (0, 0);
     while part < parts.len() {
@@ -191,13 +203,34 @@ impl Spec {
 pub struct FlagId(pub(crate) u16);
 
 impl FlagId {
-    /// All flags, the obeyed ones first and grouped by subject.
+    /// The flags of all releases, the obeyed ones first and grouped by subject.
     pub fn all() -> impl Iterator<Item = FlagId> {
         (0..COUNT as u16).map(FlagId)
     }
 
-    pub fn named(name: &str) -> Option<FlagId> {
-        Self::all().find(|id| id.spec().name == name)
+    pub fn named(name: &str, release: u32) -> Option<FlagId> {
+        Self::all().find(|id| id.spec().name == name && id.exists_in(release))
+    }
+
+    pub fn exists_in(self, release: u32) -> bool {
+        let added = releases::LATER.iter().find(|changes| changes.added.contains(&self.index()));
+        let since = added.map_or(0, |changes| changes.release);
+        let mut later = releases::LATER.iter().filter(|changes| changes.release > since && changes.release <= release);
+        since <= release && !later.any(|changes| self.is_among(changes.removed))
+    }
+
+    pub fn type_in(self, release: u32) -> Type {
+        let is_narrowed =
+            releases::LATER.iter().any(|changes| changes.release <= release && self.is_among(changes.narrowed));
+        match self.spec().ty {
+            Type::intx if is_narrowed => Type::int,
+            Type::uintx if is_narrowed => Type::uint,
+            ty => ty,
+        }
+    }
+
+    fn is_among(self, names: &str) -> bool {
+        names.split_ascii_whitespace().any(|name| name == self.spec().name)
     }
 
     pub fn spec(self) -> &'static Spec {
