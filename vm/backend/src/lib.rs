@@ -30,6 +30,10 @@ pub enum Symbol {
     /// The stub that keeps every register, and leaves the result in the thread's first scratch word.
     Preserving(RuntimeCall),
     Helper(Helper),
+    /// The word that holds a method's entry.
+    EntryOf(MethodId),
+    /// The root slot at this address.
+    RootSlot(u32),
     /// `(object)`: releases a lock that the thread holds. It keeps every register, and neither collects nor throws.
     Unlock,
     /// `(class, target)`: leaves `target` in the first scratch word if it is among the class's secondary supertypes,

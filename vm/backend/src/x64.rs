@@ -6,6 +6,9 @@
 //! exits:    call deoptimize                            one for each frame state and blame
 //! invalid:  mov rdi, rax ; movq rsi, xmm0 ; call deoptimize
 //! ```
+//!
+//! Nor can Cranelift call or load through a symbol, so a `call` of a method's entry word and a `lea` of a root slot are
+//! changed in place.
 
 use std::mem::offset_of;
 use std::num::NonZeroU32;
@@ -25,6 +28,9 @@ const LEA_RAX_FROM_RSP: [u8; 4] = [0x48, 0x8d, 0x84, 0x24];
 const CMP_RAX_POLL: [u8; 4] = [0x49, 0x3b, 0x47, POLL];
 const JUMP_IF_BELOW: [u8; 2] = [0x0f, 0x82];
 const CALL: [u8; 1] = [0xe8];
+const CALL_THROUGH_WORD: [u8; 2] = [0xff, 0x15];
+const LEA: u8 = 0x8d;
+const LOAD: u8 = 0x8b;
 const RESULTS_TO_ARGUMENTS: [u8; 8] = [0x48, 0x89, 0xc7, 0x66, 0x48, 0x0f, 0x7e, 0xc6];
 const TRAP: [u8; 2] = [0x0f, 0x0b];
 const BREAKPOINT: u8 = 0xcc;
@@ -76,6 +82,14 @@ impl Assembler {
     }
 }
 
+/// Takes a breakpoint, the moves of arguments and the opcode of a direct call.
+fn make_call_indirect(bytes: &mut [u8]) -> Option<()> {
+    (bytes.starts_with(&[BREAKPOINT]) && bytes.ends_with(&CALL)).then_some(())?;
+    bytes.rotate_left(1);
+    *bytes.last_chunk_mut()? = CALL_THROUGH_WORD;
+    Some(())
+}
+
 pub(crate) fn link(compiled: &CompiledCode, lowered: Lowered<'_>, entry: Entry) -> Result<MachineCode, Error> {
     let Lowered { mut recorder, marks, symbols, homes, calls_java } = lowered;
     let buffer = &compiled.buffer;
@@ -96,18 +110,27 @@ pub(crate) fn link(compiled: &CompiledCode, lowered: Lowered<'_>, entry: Entry) 
             return Err(unexpected("call to a library routine"));
         };
         let (offset, symbol) = (body + relocation.offset, symbols[name.as_u32() as usize]);
+        if let Symbol::RootSlot(_) = symbol
+            && std::mem::replace(&mut code.bytes[offset as usize - 2], LOAD) != LEA
+        {
+            return Err(unexpected("form of a symbol's address"));
+        }
         code.relocations.push(Relocation { offset, kind: relocation.kind, symbol, addend: relocation.addend });
     }
 
     let mut calls = buffer.call_sites().peekable();
     for range in buffer.get_srclocs_sorted() {
         match marks.get(range.loc.bits() as usize) {
-            Some(&Mark::Call(stop)) => {
+            Some(&mark @ (Mark::Call(stop) | Mark::CallThroughEntry(stop))) => {
                 while calls.next_if(|call| call.ret_addr <= range.start).is_some() {}
                 // The range may hold only the moves of arguments.
                 let Some(call) = calls.next_if(|call| call.ret_addr <= range.end) else { continue };
                 let stop = &mut recorder.stops[stop as usize];
                 stop.return_offset = body + call.ret_addr;
+                if let Mark::CallThroughEntry(_) = mark {
+                    let opcodes = &mut code.bytes[(body + range.start) as usize..stop.return_offset as usize - 4];
+                    make_call_indirect(opcodes).ok_or_else(|| unexpected("form of a call"))?;
+                }
                 if let (StopKind::Call { handler, .. }, [FinalizedMachExceptionHandler::Default(offset)]) =
                     (&mut stop.kind, call.exception_handlers)
                 {

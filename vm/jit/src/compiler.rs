@@ -128,7 +128,8 @@ fn install(
     let method = label.body.method();
     let (classes, constants, assumptions) = query.finish(thread, &machine.referents);
     let blob = code_cache::allocate(machine.bytes.len(), &FORMAT.0).ok_or(Setback::CodeCacheFull)?;
-    let linked = install::link(isa, &machine, method, blob);
+    let name = report::profiler_name(&label);
+    let linked = install::link(isa, &machine, method, &name, blob);
     let optimized = Some(Box::new(Optimized { tables: machine.tables, classes, _constants: constants }));
     let code = Arc::new(Code { label, blob, entry: blob.start() + machine.entry_offset as usize, optimized });
     blob.data.store(Arc::as_ptr(&code) as usize, Release);
@@ -143,7 +144,7 @@ fn install(
         unsafe { code.free() };
         return Err(setback);
     }
-    code_cache::name_for_profilers(blob.start(), blob.size(), || report::profiler_name(&label));
+    code_cache::name_for_profilers(blob.start(), blob.size(), || name);
     if is_on(flag::PrintAssembly) || command(&method, CompileCommands::prints) {
         report::assembly(&code);
     }

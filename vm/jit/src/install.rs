@@ -31,11 +31,12 @@ impl JITMemoryProvider for BlobMemory {
     }
 }
 
-/// Fills `blob` with the code of `method`.
+/// Fills `blob` with the code of `method`. Under `perf record`, cranelift-jit writes `name` to the perf map.
 pub(crate) fn link(
     isa: &OwnedTargetIsa,
     code: &MachineCode,
     method: MethodRef,
+    name: &str,
     blob: &CodeBlob,
 ) -> Result<(), Box<ModuleError>> {
     let mut builder = JITBuilder::with_isa(isa.clone(), default_libcall_names());
@@ -67,7 +68,7 @@ pub(crate) fn link(
             addend: relocation.addend,
         });
     }
-    let function = module.declare_anonymous_function(&signature)?;
+    let function = module.declare_function(name, Linkage::Local, &signature)?;
     module.define_function_bytes(function, CODE_ALIGNMENT as u64, &code.bytes, &relocations)?;
     Ok(module.finalize_definitions()?)
 }

@@ -1,8 +1,11 @@
 //! The addresses behind the back end's symbols. Stubs are made when code first needs them.
 
+use std::mem::offset_of;
+
 use merapi_backend::Symbol;
 use merapi_baseline::{StubKind, make_stub, runtime_stub};
 use merapi_layout::call::RuntimeCall;
+use merapi_layout::method::MethodHead;
 use merapi_layout::object::ObjectRef;
 use merapi_runtime::calls::{self, Function};
 use merapi_runtime::{JavaThread, MethodRef, Thread, monitor};
@@ -40,6 +43,8 @@ pub(crate) fn address(symbol: Symbol, method: MethodRef) -> usize {
         Symbol::Preserving(RuntimeCall::NewArray) => preserving(into_scratch!(RuntimeCall::NewArray)),
         Symbol::Preserving(call) => preserving(calls::function(call)),
         Symbol::Unlock => preserving(unlock),
+        Symbol::EntryOf(callee) => callee.0 as usize + offset_of!(MethodHead, entry),
+        Symbol::RootSlot(address) => address as usize,
         Symbol::Helper(helper) => routines::address(helper),
         Symbol::FindSupertype => once(&x64::stubs::find_supertype),
         Symbol::InterfaceMiss => once(&x64::stubs::interface_miss),

@@ -16,7 +16,7 @@ use merapi_optimizer::ir::{Callee, Helper, Node, Terminator, Type, Value};
 use merapi_optimizer::vm::{Dispatch, MethodId};
 use smallvec::SmallVec;
 
-use super::{Lowering, TRUSTED, machine_type};
+use super::{Lowering, Mark, TRUSTED, machine_type};
 use crate::tables::StopKind;
 use crate::{Referent, Symbol};
 
@@ -25,8 +25,8 @@ pub(super) const SCRATCH: usize = offset_of!(ThreadHead, scratch);
 
 #[derive(Clone, Copy)]
 enum Target {
-    Stub(RuntimeCall),
-    Entry(clif::Value),
+    Known(Symbol),
+    Computed(clif::Value),
 }
 
 impl Lowering<'_, '_> {
@@ -76,12 +76,11 @@ impl Lowering<'_, '_> {
         let target = match callee {
             Callee::Java(method, dispatch) => {
                 self.out.calls_java = true;
-                let head = self.select_method(method, dispatch, &arguments);
-                Target::Entry(self.ins().load(types::I64, TRUSTED, head, offset_of!(MethodHead, entry) as i32))
+                self.java_target(method, dispatch, &arguments)
             }
             Callee::Runtime(call) => {
                 arguments.iter_mut().for_each(|argument| *argument = self.widen(*argument));
-                Target::Stub(call)
+                Target::Known(Symbol::Runtime(call))
             }
         };
         self.finish_call(value, target, &arguments)
@@ -99,18 +98,20 @@ impl Lowering<'_, '_> {
         }
         let last = self.ins().stack_addr(types::I64, slot, 0);
         let arguments = [self.pointer(class), self.word(lengths.len() as i64), last];
-        self.finish_call(value, Target::Stub(RuntimeCall::NewMultiArray), &arguments)
+        self.finish_call(value, Target::Known(Symbol::Runtime(RuntimeCall::NewMultiArray)), &arguments)
     }
 
-    /// The address of the head of the method to call.
-    fn select_method(&mut self, method: MethodId, dispatch: Dispatch, arguments: &[clif::Value]) -> clif::Value {
+    fn java_target(&mut self, method: MethodId, dispatch: Dispatch, arguments: &[clif::Value]) -> Target {
         let load_from_class = |this: &mut Self, offset: usize| {
             let class = this.class_of(arguments[0]);
             let class = this.widen(class);
             this.ins().uload32(TRUSTED, class, offset as i32)
         };
-        match dispatch {
-            Dispatch::Direct => self.address_of(Referent::Method(method)),
+        let head = match dispatch {
+            Dispatch::Direct => {
+                self.out.recorder.refer_to(Referent::Method(method));
+                return Target::Known(Symbol::EntryOf(method));
+            }
             Dispatch::Virtual { offset } => load_from_class(self, offset as usize),
             Dispatch::Interface { selector, .. } => {
                 let selector = self.out.recorder.refer_to(Referent::Selector(selector));
@@ -131,49 +132,57 @@ impl Lowering<'_, '_> {
                 let is_hit = self.ins().icmp_imm_u(IntCC::Equal, key, i64::from(selector));
                 self.ins().select(is_hit, found, miss)
             }
-        }
+        };
+        Target::Computed(self.ins().load(types::I64, TRUSTED, head, offset_of!(MethodHead, entry) as i32))
     }
 
     fn finish_call(&mut self, value: Value, target: Target, arguments: &[clif::Value]) -> Option<clif::Value> {
         let (node, block) = (&self.graph[value], &self.graph[self.block]);
-        let is_speculative = matches!(target, Target::Entry(_) | Target::Stub(RuntimeCall::Throw));
-        let kind = StopKind::Call { result: node.ty, is_speculative, handler: None };
+        let is_speculative = !matches!(target, Target::Known(Symbol::Runtime(call)) if call != RuntimeCall::Throw);
+        let stop =
+            self.record_stop(StopKind::Call { result: node.ty, is_speculative, handler: None }, Self::state_of(node));
         let signature = self.signature(CallConv::Winch, arguments, node.ty);
         self.forget_registers();
 
-        let (Terminator::Try { normal, handler }, true) = (&block.terminator, block.nodes.last() == Some(&value))
-        else {
-            let call = match target {
-                Target::Entry(entry) => self.ins().call_indirect(signature, entry, arguments),
-                Target::Stub(call) => {
-                    let function = self.function(Symbol::Runtime(call), arguments, node.ty);
-                    self.ins().call(function, arguments)
-                }
-            };
-            self.record_stop(call, kind, Self::state_of(node));
-            return self.cursor.func.dfg.inst_results(call).first().copied();
+        let successors = match block.terminator {
+            Terminator::Try { normal, handler } if block.nodes.last() == Some(&value) => {
+                Some([normal, handler].map(|id| (id, self.block_with_coldness(self.graph[id].is_cold))))
+            }
+            _ => None,
         };
-
-        let [returned, caught] = [*normal, *handler].map(|id| self.block_with_coldness(self.graph[id].is_cold));
-        let result = (node.ty != Type::Void).then_some(BlockArg::TryCallRet(0));
-        let data = &mut self.cursor.func.dfg;
-        let on_return = BlockCall::new(returned, result, &mut data.value_lists);
-        let on_throw = ExceptionTableItem::Default(BlockCall::new(caught, [], &mut data.value_lists));
-        let table = data.exception_tables.push(ExceptionTableData::new(signature, on_return, [on_throw]));
-        let call = match target {
-            Target::Entry(entry) => self.ins().try_call_indirect(entry, arguments, table),
-            Target::Stub(call) => {
-                let function = self.function(Symbol::Runtime(call), arguments, node.ty);
-                self.ins().try_call(function, arguments, table)
+        let table = successors.map(|[(_, returned), (_, caught)]| {
+            let (data, result) =
+                (&mut self.cursor.func.dfg, (node.ty != Type::Void).then_some(BlockArg::TryCallRet(0)));
+            let on_return = BlockCall::new(returned, result, &mut data.value_lists);
+            let on_throw = ExceptionTableItem::Default(BlockCall::new(caught, [], &mut data.value_lists));
+            data.exception_tables.push(ExceptionTableData::new(signature, on_return, [on_throw]))
+        });
+        let room = matches!(target, Target::Known(Symbol::EntryOf(_))).then(|| self.ins().debugtrap());
+        let call = match (target, table) {
+            (Target::Computed(entry), None) => self.ins().call_indirect(signature, entry, arguments),
+            (Target::Computed(entry), Some(table)) => self.ins().try_call_indirect(entry, arguments, table),
+            (Target::Known(symbol), _) => {
+                let function = self.function(symbol, arguments, node.ty);
+                match table {
+                    None => self.ins().call(function, arguments),
+                    Some(table) => self.ins().try_call(function, arguments, table),
+                }
             }
         };
-        self.record_stop(call, kind, Self::state_of(node));
-        self.add_edge(caught, *handler, &[]);
-        if result.is_some() {
+        match room {
+            Some(room) => self.mark(&[room, call], Mark::CallThroughEntry(stop)),
+            None => self.mark(&[call], Mark::Call(stop)),
+        }
+
+        let Some([(normal, returned), (handler, caught)]) = successors else {
+            return self.cursor.func.dfg.inst_results(call).first().copied();
+        };
+        self.add_edge(caught, handler, &[]);
+        if node.ty != Type::Void {
             let register = self.add_parameter(returned, machine_type(node.ty));
             self.define(value, register);
         }
-        self.add_edge(returned, *normal, &[]);
+        self.add_edge(returned, normal, &[]);
         None
     }
 }

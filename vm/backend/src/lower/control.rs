@@ -45,6 +45,7 @@ impl Lowering<'_, '_> {
         let (block, flow) = (&self.graph[id], &self.flow.blocks[id.index()]);
         (self.block, self.position) = (id, flow.start);
         self.active.clear();
+        self.last_index = None;
         self.find_last_uses();
         let edges = std::mem::take(&mut self.blocks[id.index()].edges);
 
@@ -268,14 +269,14 @@ impl Lowering<'_, '_> {
             .exits
             .entry((state.0, kind))
             .or_insert_with(|| self.out.recorder.stop(self.graph, self.flow, kind, state, &[]));
-        self.mark(trap, Mark::Guard(stop));
+        self.mark(&[trap], Mark::Guard(stop));
     }
 
     fn exit(&mut self, failure: Failure, state: StateId) {
         self.store_state_on_this_path(state);
         let call = self.call_without_return(Symbol::Deoptimize, &[]);
         let stop = self.out.recorder.stop(self.graph, self.flow, exit_kind(failure), state, &[]);
-        self.mark(call, Mark::Call(stop));
+        self.mark(&[call], Mark::Call(stop));
     }
 }
 

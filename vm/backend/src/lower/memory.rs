@@ -49,7 +49,10 @@ impl Lowering<'_, '_> {
             if let Some(Ok(offset)) = offset.map(i32::try_from) {
                 return Address { base, offset };
             }
-            let mut index = self.pointer(args[1]);
+            let narrow = self.get(args[1]);
+            let known = self.last_index.filter(|&(last, _)| last == narrow);
+            let mut index = known.map_or_else(|| self.widen(narrow), |(_, wide)| wide);
+            self.last_index = Some((narrow, index));
             if access.shift != 0 {
                 index = self.ins().ishl_imm_u(index, i64::from(access.shift));
             }

@@ -33,6 +33,8 @@ const TRUSTED: MemFlagsData = MemFlagsData::new().with_notrap();
 pub(crate) enum Mark {
     /// A call that returns to this stop.
     Call(u32),
+    /// The same, for a call of a [`Symbol::EntryOf`], with a breakpoint before it that makes room for an indirect one.
+    CallThroughEntry(u32),
     /// A conditional trap, to be redirected to this stop.
     Guard(u32),
 }
@@ -66,6 +68,8 @@ struct Lowering<'a, 'e> {
     functions: FxHashMap<(Symbol, clif::SigRef), clif::FuncRef>,
     /// The stops of conditional traps, by frame state and blame.
     exits: FxHashMap<(u32, StopKind), u32>,
+    /// The block's last `int` that was widened for an address, and the result.
+    last_index: Option<(clif::Value, clif::Value)>,
 }
 
 pub(crate) fn lower<'e>(graph: &Graph, function: &mut clif::Function, environment: &'e dyn Environment) -> Lowered<'e> {
@@ -100,6 +104,7 @@ pub(crate) fn lower<'e>(graph: &Graph, function: &mut clif::Function, environmen
         signatures: FxHashMap::default(),
         functions: FxHashMap::default(),
         exits: FxHashMap::default(),
+        last_index: None,
     };
     for &id in &graph.order {
         lowering.enter_block(id);
@@ -204,9 +209,14 @@ impl Lowering<'_, '_> {
         self.ins().get_pinned_reg(types::I64)
     }
 
+    /// Each reading of the thread register costs a move, so several accesses in a row share one.
+    fn load_field(&mut self, thread: clif::Value, offset: usize) -> clif::Value {
+        self.ins().load(types::I64, TRUSTED, thread, offset as i32)
+    }
+
     fn load_thread(&mut self, offset: usize) -> clif::Value {
         let thread = self.thread();
-        self.ins().load(types::I64, TRUSTED, thread, offset as i32)
+        self.load_field(thread, offset)
     }
 
     fn store_thread(&mut self, offset: usize, value: clif::Value) {
@@ -260,8 +270,9 @@ impl Lowering<'_, '_> {
         self.cursor.func.dfg.append_block_param(block, ty)
     }
 
-    fn mark(&mut self, instruction: clif::Inst, mark: Mark) {
-        self.cursor.func.set_srcloc(instruction, clif::SourceLoc::new(self.out.marks.len() as u32));
+    fn mark(&mut self, instructions: &[clif::Inst], mark: Mark) {
+        let location = clif::SourceLoc::new(self.out.marks.len() as u32);
+        instructions.iter().for_each(|&instruction| self.cursor.func.set_srcloc(instruction, location));
         self.out.marks.push(mark);
     }
 }

@@ -69,12 +69,13 @@ impl Lowering<'_, '_> {
 
     /// Takes `size` bytes, which are already zero, from the thread's buffer and gives them a header.
     fn allocate(&mut self, class: clif::Value, size: clif::Value, slow: clif::Block) -> clif::Value {
-        let object = self.load_thread(BUFFER_TOP);
+        let thread = self.thread();
+        let object = self.load_field(thread, BUFFER_TOP);
         let top = self.ins().iadd(object, size);
-        let end = self.load_thread(BUFFER_END);
+        let end = self.load_field(thread, BUFFER_END);
         let fits = self.ins().icmp(IntCC::UnsignedLessThanOrEqual, top, end);
         self.continue_if(fits, slow);
-        self.store_thread(BUFFER_TOP, top);
+        self.ins().store(TRUSTED, top, thread, BUFFER_TOP as i32);
         self.ins().store(TRUSTED, class, object, 0);
         object
     }

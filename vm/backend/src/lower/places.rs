@@ -105,8 +105,10 @@ impl Lowering<'_, '_> {
                 self.int(address)
             }
             Constant::Object(object) => {
-                let slot = self.address_of(Referent::Object(object));
-                self.ins().load(types::I64, TRUSTED, slot, 0)
+                // Linking turns this into a load. Cranelift leaves it where it is.
+                let slot = Symbol::RootSlot(self.out.recorder.refer_to(Referent::Object(object)));
+                let slot = self.function(slot, &[], Type::Void);
+                self.ins().func_addr(types::I64, slot)
             }
         }
     }
@@ -130,7 +132,12 @@ impl Lowering<'_, '_> {
 
     fn load_home(&mut self, value: Value) -> clif::Value {
         let (address, ty) = (self.home_address(value), machine_type(self.graph[value].ty));
-        self.ins().load(ty, TRUSTED, address, 0)
+        // Cranelift would fold a plain load into its user, and then spend an instruction on the address.
+        if ty.is_int() {
+            self.ins().atomic_load(ty, TRUSTED, address)
+        } else {
+            self.ins().load(ty, TRUSTED, address, 0)
+        }
     }
 
     /// Makes sure that the value is in its home on this path, and remembers nothing.
@@ -180,12 +187,11 @@ impl Lowering<'_, '_> {
     }
 
     /// Describes the frame at a call, once every live reference is in its home.
-    pub(super) fn record_stop(&mut self, call: clif::Inst, kind: StopKind, state: StateId) {
+    pub(super) fn record_stop(&mut self, kind: StopKind, state: StateId) -> u32 {
         let references = self.active_references();
         let recorder = &mut self.out.recorder;
         let roots: SmallVec<[u16; 16]> = references.iter().map(|&value| recorder.home(self.flow, value).0).collect();
-        let stop = recorder.stop(self.graph, self.flow, kind, state, &roots);
-        self.mark(call, Mark::Call(stop));
+        recorder.stop(self.graph, self.flow, kind, state, &roots)
     }
 
     /// Stores all that outlives a call. Its arguments can still be read until [`Self::forget_registers`].
@@ -247,7 +253,8 @@ impl Lowering<'_, '_> {
             Some(_) => StopKind::Allocation,
             None => StopKind::Call { result: Type::Void, is_speculative: false, handler: None },
         };
-        self.record_stop(instruction, kind, state);
+        let stop = self.record_stop(kind, state);
+        self.mark(&[instruction], Mark::Call(stop));
         passed = path.kept.iter().map(|&value| self.load_home(value)).collect();
         passed.extend(result.map(|_| self.load_thread(SCRATCH)));
         self.jump(path.join, &passed);

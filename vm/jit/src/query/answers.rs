@@ -14,9 +14,9 @@ use merapi_optimizer::vm::{
 };
 use merapi_runtime::known::{self, hidden};
 use merapi_runtime::linking::{self, hierarchy, selection};
+use merapi_runtime::loading::redefinition;
 use merapi_runtime::loading::{self, arrays};
 use merapi_runtime::metadata::Annotations;
-use merapi_runtime::loading::redefinition;
 use merapi_runtime::{Class, ClassRef, Field, Handle, Loader, MethodRef, Offset, Thread, mirror};
 
 use super::{Query, class_at, method_at, selector_at};

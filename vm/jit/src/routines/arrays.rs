@@ -38,19 +38,35 @@ pub(super) unsafe extern "C" fn mismatch(a: usize, a_offset: usize, b: usize, b_
 /// How many leading bytes two slices share.
 #[inline]
 pub(super) fn common_prefix(a: &[u8], b: &[u8]) -> usize {
-    let mut done = 0;
-    if a.len() >= 64 {
-        let blocks = a.as_chunks::<32>().0.iter().zip(b.as_chunks::<32>().0);
-        done = 32 * blocks.take_while(|(a, b)| a == b).count();
-    }
-    for (a, b) in a[done..].as_chunks().0.iter().zip(b[done..].as_chunks().0) {
-        let difference = u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b);
-        if difference != 0 {
-            return done + difference.trailing_zeros() as usize / 8;
+    let length = a.len().min(b.len());
+    let (a, b) = (&a[..length], &b[..length]);
+    // The last word overlaps the one before it, which saves a loop over the odd bytes.
+    match length {
+        ..4 => a.iter().zip(b).take_while(|(a, b)| a == b).count(),
+        4..8 => first_difference::<4>(a, b, 0).or_else(|| first_difference::<4>(a, b, length - 4)).unwrap_or(length),
+        8.. => {
+            let blocks = a.as_chunks::<32>().0.iter().zip(b.as_chunks::<32>().0);
+            let mut start = 32 * blocks.take_while(|(a, b)| a == b).count();
+            while start + 8 < length {
+                if let Some(index) = first_difference::<8>(a, b, start) {
+                    return index;
+                }
+                start += 8;
+            }
+            first_difference::<8>(a, b, length - 8).unwrap_or(length)
         }
-        done += 8;
     }
-    done + a[done..].iter().zip(&b[done..]).take_while(|(a, b)| a == b).count()
+}
+
+/// Compares `N` bytes, at most eight, from `start` on.
+#[inline]
+fn first_difference<const N: usize>(a: &[u8], b: &[u8], start: usize) -> Option<usize> {
+    let [a, b] = [a, b].map(|bytes| {
+        let mut word = [0; 8];
+        word[..N].copy_from_slice(&bytes[start..start + N]);
+        u64::from_le_bytes(word)
+    });
+    (a != b).then(|| start + (a ^ b).trailing_zeros() as usize / 8)
 }
 
 pub(crate) trait Hashed: Primitive + Into<i32> {}

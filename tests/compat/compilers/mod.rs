@@ -1,0 +1,155 @@
+//! Each rule of `docs/compilers.md`, seen through the logs. `-Xbatch` makes every run the same.
+
+use regex::Regex;
+
+use crate::harness::{CLASS_PATH, merapi};
+
+struct Log(String);
+
+/// Runs a scene of `Tiers`, and checks that its results are those of the interpreter.
+fn scene(flags: &str, scene: &str) -> Log {
+    let run = |flags: &str| {
+        let mut java = merapi();
+        java.args(["-cp", &CLASS_PATH, "-Xshare:off", "-XX:+UnlockDiagnosticVMOptions", "-XX:CompileCommand=quiet"]);
+        let output = java.args(flags.split_whitespace()).arg("Tiers").args(scene.split(' ')).assert().success();
+        Log(String::from_utf8_lossy(&output.get_output().stdout).into_owned())
+    };
+    let log = run(&format!("-Xbatch -XX:+VerifyCompilers -XX:+PrintCompilation -XX:+PrintDeoptimization {flags}"));
+    assert_eq!(log.results(), run("-Xint").results());
+    log
+}
+
+impl Log {
+    fn results(&self) -> Vec<&str> {
+        self.0.lines().filter_map(|line| line.strip_prefix("= ")).collect()
+    }
+
+    fn count(&self, pattern: &str) -> usize {
+        Regex::new(&format!("(?m){pattern}")).unwrap().find_iter(&self.0).count()
+    }
+
+    #[track_caller]
+    fn has(&self, pattern: &str) -> &Self {
+        assert!(self.count(pattern) > 0, "nothing matches {pattern}:\n{}", self.0);
+        self
+    }
+
+    #[track_caller]
+    fn lacks(&self, pattern: &str) -> &Self {
+        assert!(self.count(pattern) == 0, "something matches {pattern}:\n{}", self.0);
+        self
+    }
+
+    /// The levels at which a whole method of `Tiers` was compiled, in order.
+    fn levels(&self, method: &str) -> String {
+        let line = Regex::new(&format!(r"(?m) (\d) +Tiers::{method} \(\d+ bytes\)$")).unwrap();
+        line.captures_iter(&self.0).map(|found| found[1].to_owned()).collect()
+    }
+}
+
+#[test]
+fn a_hot_method_climbs_to_the_highest_level_allowed() {
+    for (flags, levels) in [
+        ("", "34"),
+        ("-XX:TieredStopAtLevel=0", ""),
+        ("-XX:TieredStopAtLevel=1", "21"),
+        ("-XX:TieredStopAtLevel=2", "2"),
+        ("-XX:TieredStopAtLevel=3", "3"),
+        ("-XX:Tier4InvocationThreshold=40000 -XX:Tier4CompileThreshold=40000", "3"),
+        ("-XX:CompileCommand=exclude,Tiers::caller", ""),
+        ("-XX:CompileCommand=compileonly,Tiers::square", ""),
+    ] {
+        assert_eq!(scene(flags, "calls 30000").levels("caller"), levels, "{flags}");
+    }
+}
+
+#[test]
+fn thresholds_are_exact() {
+    for (calls, levels) in [(49, ""), (50, "3"), (149, "3"), (150, "34")] {
+        let log = scene("-XX:Tier3InvocationThreshold=50 -XX:Tier4InvocationThreshold=100", &format!("calls {calls}"));
+        assert_eq!(log.levels("caller"), levels, "{calls}");
+    }
+}
+
+#[test]
+fn without_tiers_calls_and_back_edges_count_together() {
+    let untiered = |arguments| scene("-XX:-TieredCompilation -XX:-UseCounterDecay -XX:-Inline", arguments);
+    untiered("calls 9999").lacks("Tiers::caller");
+    untiered("calls 10000").has(r"^ +\d+ +\d+    b {8}Tiers::caller \(7 bytes\)$");
+    untiered("loops 800 10").lacks("Tiers::loop");
+    untiered("loops 915 10").has(r"Tiers::loop \(");
+    untiered("loops 1 10600").lacks("Tiers::loop");
+    untiered("loops 1 10800").has("% .*Tiers::loop @ 4 ");
+}
+
+#[test]
+fn xcomp_compiles_what_runs_once() {
+    let log = scene("-Xcomp -XX:CompileCommand=compileonly,Tiers::*", "calls 2");
+    assert_eq!((&*log.levels("main"), &*log.levels("caller")), ("3", "34"));
+}
+
+#[test]
+fn the_log_has_hotspots_columns() {
+    scene("", "guarded")
+        .has(r"^[ \d]{7} [ \d]{4}  s!b  4       Tiers::guarded \(8 bytes\)$")
+        .has(r"^[ \d]{7} [ \d]{4}  s!   3       Tiers::guarded \(8 bytes\)   made not entrant$");
+}
+
+#[test]
+fn a_running_loop_is_replaced() {
+    scene("", "loops 1 500000").has(r"%  b  4       Tiers::loop @ 4 \(");
+    scene("-XX:-UseOnStackReplacement", "loops 1 500000").has("Tiers::loop").lacks("%");
+}
+
+#[test]
+fn small_methods_are_inlined_unless_forbidden() {
+    const INLINED: &str = r"@ 1   Tiers::square \(4 bytes\)   [^f]";
+    scene("-XX:+PrintInlining", "calls 30000").has(INLINED);
+    for flag in ["-XX:-Inline", "-XX:CompileCommand=dontinline,Tiers::square", "-XX:DisableOptimizerPasses=inline"] {
+        scene(&format!("-XX:+PrintInlining {flag}"), "calls 30000").has("4 +Tiers::caller").lacks(INLINED);
+    }
+}
+
+#[test]
+fn a_failed_speculation_rebuilds_objects_and_locks_and_is_not_repeated() {
+    let log = scene("-XX:+PrintEscapeAnalysis -XX:+CITime", "rare");
+    log.has(r"new Tiers\$Point in Tiers::rare @ 0   removed").has("deoptimized for unreached: ");
+    assert_eq!(log.results()[1], "-42 Point[x=-21, y=-42]");
+    assert_eq!(log.count(r"Tiers::rare \(\d+ bytes\)   deoptimized: unreached in Tiers::rare"), 1);
+    assert_eq!(log.levels("rare"), "3434");
+}
+
+#[test]
+fn a_new_subclass_invalidates_a_frame_that_is_in_a_call() {
+    let log = scene("-XX:CompileCommand=exclude,Tiers::maybeReplace -XX:+CITime", "subclass");
+    log.has(r"4 +Tiers::sides \(\d+ bytes\)   made not entrant").lacks("deoptimized: .* in Tiers::sides");
+    assert_eq!(log.results()[1], "4");
+}
+
+#[test]
+fn a_new_call_site_target_invalidates_code() {
+    let log = scene("", "site");
+    log.has(r"4 +Tiers::dynamic \(\d+ bytes\)   made not entrant");
+    assert_eq!(log.results()[1], "2");
+}
+
+#[test]
+fn code_that_inlined_a_class_does_not_keep_it_loaded() {
+    let log = scene("-XX:+PrintInlining", "unload");
+    log.has(r"Tiers\$Plugin/\S+::applyAsInt \(\d+ bytes\)   [^fm]").has(r"4 +Tiers::apply \(\d+ bytes\)   made zombie");
+    assert_eq!(log.results()[1], "null");
+}
+
+#[test]
+fn a_full_code_cache_is_emptied_and_reused() {
+    let log = scene("-Xcomp -XX:ReservedCodeCacheSize=2496k -XX:+PrintCodeCache -XX:-Inline", "site");
+    log.has("made zombie").has("^CodeCache: size=2496Kb used=").has("full_count=[1-9]");
+}
+
+#[test]
+fn the_optimisers_form_and_machine_code_can_be_printed() {
+    scene("-XX:CompileCommand=print,Tiers::square", "calls 30000")
+        .has(r"^Machine code of Tiers::square \[level 4\]:\n(.*\n)*.*imul")
+        .lacks("Machine code of Tiers::caller");
+    scene("-XX:+PrintOptimizerIR -XX:CompileCommand=compileonly,Tiers::square", "calls 30000").has(r"(?i)\bmul\b");
+}

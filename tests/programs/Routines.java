@@ -1,0 +1,71 @@
+import java.math.BigInteger;
+import java.security.MessageDigest;
+import java.util.Arrays;
+import java.util.HexFormat;
+import java.util.Random;
+import javax.crypto.Cipher;
+import javax.crypto.spec.GCMParameterSpec;
+import javax.crypto.spec.IvParameterSpec;
+import javax.crypto.spec.SecretKeySpec;
+
+/** Cryptography, big numbers and fills on seeded random input, run often enough for optimised code to take over. */
+public class Routines {
+    static final Random RANDOM = new Random(1);
+
+    static byte[] bytes(int length) {
+        byte[] bytes = new byte[length];
+        RANDOM.nextBytes(bytes);
+        return bytes;
+    }
+
+    static int ciphers(int round) throws Exception {
+        var key = new SecretKeySpec(bytes(16 + 8 * (round % 3)), "AES");
+        int hash = 0;
+        for (String name : new String[] {"AES/GCM/NoPadding", "AES/CBC/PKCS5Padding", "AES/CTR/NoPadding"}) {
+            var parameters = name.contains("GCM") ? new GCMParameterSpec(128, bytes(12)) : new IvParameterSpec(bytes(16));
+            Cipher cipher = Cipher.getInstance(name);
+            cipher.init(Cipher.ENCRYPT_MODE, key, parameters);
+            byte[] secret = cipher.doFinal(bytes(round));
+            cipher.init(Cipher.DECRYPT_MODE, key, parameters);
+            hash = 31 * hash + Arrays.hashCode(secret) + Arrays.hashCode(cipher.doFinal(secret));
+        }
+        return hash;
+    }
+
+    static int numbers(int round) {
+        BigInteger a = new BigInteger(bytes(1 + round));
+        BigInteger b = new BigInteger(bytes(1 + RANDOM.nextInt(200)));
+        BigInteger modulus = round % 7 == 0 ? BigInteger.ONE.shiftLeft(64 + round).subtract(BigInteger.ONE)
+            : new BigInteger(1, bytes(2 + round / 2)).setBit(0);
+        return Arrays.asList(a.multiply(a), a.multiply(b), a.modPow(BigInteger.valueOf(65537 + round), modulus))
+            .hashCode();
+    }
+
+    static int fill(int length, int from, int to) {
+        short[] array = length < 0 ? null : new short[length];
+        try {
+            Arrays.fill(array, from, to, (short) -to);
+            return Arrays.hashCode(array);
+        } catch (RuntimeException e) {
+            return e.getClass().getName().hashCode();
+        }
+    }
+
+    public static void main(String[] args) throws Exception {
+        for (String name : new String[] {"MD5", "SHA-1", "SHA-256", "SHA-512"}) {
+            MessageDigest digest = MessageDigest.getInstance(name);
+            for (int round = 0; round < 300; round++) {
+                digest.update(bytes(round + 5), round % 5, round);
+            }
+            System.out.println(HexFormat.of().formatHex(digest.digest()));
+        }
+        int[] hashes = new int[3];
+        for (int round = 0; round < 400; round++) {
+            hashes[0] = 31 * hashes[0] + ciphers(round);
+            hashes[1] = 31 * hashes[1] + numbers(round);
+            hashes[2] = 31 * hashes[2] + fill(round, round / 3, round / 2);
+        }
+        System.out.println(Arrays.toString(hashes));
+        System.out.println(fill(4, 3, 2) + " " + fill(4, -1, 2) + " " + fill(4, 2, 5) + " " + fill(-1, 0, 0));
+    }
+}

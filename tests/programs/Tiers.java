@@ -1,0 +1,152 @@
+import java.lang.invoke.MethodHandle;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.MethodType;
+import java.lang.invoke.MutableCallSite;
+import java.lang.ref.WeakReference;
+import java.util.function.IntUnaryOperator;
+
+/** Small scenes for the compilers' logs. The argument picks one. */
+public class Tiers {
+    static final int HOT = 30_000;
+
+    static int square(int x) {
+        return x * x;
+    }
+
+    static int caller(int x) {
+        return square(x) + 1;
+    }
+
+    static long loop(int turns) {
+        long sum = 0;
+        for (int i = 0; i < turns; i++) {
+            sum += i ^ (sum >>> 3);
+        }
+        return sum;
+    }
+
+    static synchronized int guarded(int x) {
+        try {
+            return 100 / x;
+        } catch (ArithmeticException e) {
+            return -1;
+        }
+    }
+
+    record Point(int x, long y) {}
+
+    static Object kept;
+
+    static long rare(int x) {
+        Point point = new Point(x, x * 2L);
+        synchronized (point) {
+            if (x < 0) {
+                kept = point;
+                return Thread.holdsLock(point) ? point.y : 0;
+            }
+            return point.x + point.y;
+        }
+    }
+
+    static class Shape {
+        int sides() {
+            return 3;
+        }
+    }
+
+    static class Square extends Shape {
+        @Override
+        int sides() {
+            return 4;
+        }
+    }
+
+    static Shape shape = new Shape();
+
+    static void maybeReplace(boolean now) throws ReflectiveOperationException {
+        if (now) {
+            shape = (Shape) Class.forName("Tiers$Square").getDeclaredConstructor().newInstance();
+        }
+    }
+
+    static int sides(boolean replace) throws ReflectiveOperationException {
+        maybeReplace(replace);
+        return shape.sides();
+    }
+
+    static final MutableCallSite SITE = new MutableCallSite(MethodHandles.constant(int.class, 1));
+    static final MethodHandle INVOKER = SITE.dynamicInvoker();
+
+    static int dynamic() throws Throwable {
+        return (int) INVOKER.invokeExact();
+    }
+
+    public static class Plugin implements IntUnaryOperator {
+        static final int[] TABLE = {7};
+
+        @Override
+        public int applyAsInt(int x) {
+            return x + TABLE[0];
+        }
+    }
+
+    static int apply(IntUnaryOperator operator, int x) {
+        return operator.applyAsInt(x);
+    }
+
+    static WeakReference<Class<?>> runPlugin() throws Throwable {
+        byte[] bytes;
+        try (var in = Tiers.class.getResourceAsStream("Tiers$Plugin.class")) {
+            bytes = in.readAllBytes();
+        }
+        var lookup = MethodHandles.lookup().defineHiddenClass(bytes, true);
+        var plugin = (IntUnaryOperator) lookup.findConstructor(lookup.lookupClass(), MethodType.methodType(void.class))
+            .invoke();
+        repeat(HOT, i -> apply(plugin, i));
+        return new WeakReference<>(lookup.lookupClass());
+    }
+
+    interface Step {
+        long run(int i) throws Throwable;
+    }
+
+    static void repeat(int times, Step step) throws Throwable {
+        long sum = 0;
+        for (int i = 1; i <= times; i++) {
+            sum += step.run(i);
+        }
+        System.out.println("= " + sum);
+    }
+
+    public static void main(String[] args) throws Throwable {
+        switch (args[0]) {
+            case "calls" -> repeat(Integer.parseInt(args[1]), Tiers::caller);
+            case "loops" -> repeat(Integer.parseInt(args[1]), i -> loop(Integer.parseInt(args[2])));
+            case "guarded" -> repeat(HOT, Tiers::guarded);
+            case "rare" -> {
+                for (int round = 0; round < 3; round++) {
+                    repeat(HOT, Tiers::rare);
+                    System.out.println("= " + rare(-21) + " " + kept);
+                }
+            }
+            case "subclass" -> {
+                repeat(HOT, i -> sides(false));
+                System.out.println("= " + sides(true));
+            }
+            case "site" -> {
+                repeat(HOT, i -> dynamic());
+                SITE.setTarget(MethodHandles.constant(int.class, 2));
+                System.out.println("= " + dynamic());
+            }
+            case "unload" -> {
+                var plugin = runPlugin();
+                for (int i = 0; i < 5 && plugin.get() != null; i++) {
+                    System.gc();
+                }
+                System.out.println("= " + plugin.get());
+                repeat(HOT, i -> apply(x -> x, i));
+            }
+            default -> throw new IllegalArgumentException(args[0]);
+        }
+    }
+}
