@@ -27,7 +27,7 @@ fn flags_size_the_spaces_exactly() {
 
 #[test]
 fn the_heap_starts_small_and_grows_with_what_is_live() {
-    assert!(probe("-Xmx1g", "").capacities().iter().sum::<u64>() < 40 * MIB);
+    assert!(probe("-Xmx1g", "").capacities().iter().sum::<u64>() < 48 * MIB);
     let [eden, survivor, old] = probe("-Xmx1g", "keep:200000").capacities();
     assert!(eden > 8 * MIB && old > 100 * MIB && eden + 2 * survivor + old < 512 * MIB);
 }

@@ -176,6 +176,7 @@ impl Heap {
         let sample = YoungSample {
             pause: start.elapsed(),
             interval: start - state.last_end,
+            allocated: before.eden.used,
             promoted: if outcome.failed { before.young_used() } else { promoted },
             survived: self.spare_survivor().used(),
             earlier_survivors: before.from.used,

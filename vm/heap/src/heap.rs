@@ -122,11 +122,12 @@ impl Heap {
 
     /// Sets the capacities, and returns pages far beyond them to the system. Only with the world stopped.
     pub(crate) fn resize(&self, sizes: Sizes) {
+        let is_crowded = sizes.old + sizes.eden + 2 * sizes.survivor > self.config.max_size / 8 * 7;
         for (space, size) in self.spaces().into_iter().zip([sizes.old, sizes.survivor, sizes.eden, sizes.survivor]) {
             let before = space.capacity();
             space.set_capacity(size);
-            // Pages are dear to get back, so a capacity that merely wavers keeps them.
-            if space.touched() > space.capacity() / 2 * 3 + 4 * HUGE_PAGE_SIZE {
+            // Pages are dear to get back, so a capacity that merely wavers keeps them if the limit allows.
+            if is_crowded || space.touched() > space.capacity() / 2 * 3 + 4 * HUGE_PAGE_SIZE {
                 space.release_beyond(space.capacity());
             }
             if self.config.pretouch {

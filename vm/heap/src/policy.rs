@@ -14,12 +14,12 @@ const MIB: usize = 1 << 20;
 /// Every capacity is a multiple of this.
 pub(crate) const UNIT: usize = 64 << 10;
 const MIN_HEAP_SIZE: usize = 2 * MIB;
-const MEMORY_PRICE: f64 = 0.15;
+const MEMORY_PRICE: f64 = 0.12;
 /// What a small program takes outside the heap.
 const OTHER_MEMORY: usize = 40 * MIB;
 const FIRST_YOUNG_SIZE: usize = 10 * MIB;
-const MIN_HEADROOM: usize = 24 * MIB;
-/// The young generation that each collector thread can justify, however little is live.
+const MIN_HEADROOM: usize = 32 * MIB;
+/// The young generation that each collector thread can justify, even while nearly all of it survives.
 const YOUNG_PER_WORKER: usize = 32 * MIB;
 /// The most of the young generation that adaptive sizing gives to one survivor space.
 const MAX_SURVIVOR_SHARE: f64 = 0.25;
@@ -55,6 +55,7 @@ pub(crate) struct YoungSample {
     pub pause: Duration,
     /// How long the program ran before it.
     pub interval: Duration,
+    pub allocated: usize,
     pub promoted: usize,
     pub survived: usize,
     /// What was in the survivor space before, and how much of that is still alive.
@@ -87,6 +88,8 @@ pub(crate) struct Policy {
     young_pause: Average,
     young_period: Average,
     promoted: Average,
+    /// The share of eden that survives.
+    survival: Average,
 }
 
 impl Policy {
@@ -118,6 +121,7 @@ impl Policy {
             young_pause: Average::default(),
             young_period: Average::default(),
             promoted: Average::default(),
+            survival: Average::default(),
         };
         policy.survivor_share = policy.least_survivor_share();
         policy.limits = policy.choose_limits();
@@ -188,6 +192,8 @@ impl Policy {
 
     pub fn after_young(&mut self, sample: &YoungSample) {
         self.promoted.add(sample.promoted as f64);
+        let first_survivors = (sample.survived + sample.promoted).saturating_sub(sample.survived_again);
+        self.survival.add(first_survivors as f64 / sample.allocated.max(1) as f64);
         self.young_pause.add(sample.pause.as_secs_f64());
         self.young_period.add((sample.pause + sample.interval).as_secs_f64());
         let current = self.young.clamp(self.min_young, self.max_young) as f64;
@@ -199,7 +205,7 @@ impl Policy {
         };
         if ideal > current * 1.1 {
             self.young = ideal.min(current * 2.0) as usize;
-        } else if ideal < current * 0.6 {
+        } else if ideal < current * 0.7 {
             self.young = ((current * 0.9) as usize).max(FIRST_YOUNG_SIZE);
         }
 
@@ -214,12 +220,13 @@ impl Policy {
 
     /// Where all that is allocated survives, a larger young generation saves nothing, so cost alone cannot bound it.
     fn young_ceiling(&self, old_used: usize) -> usize {
-        YOUNG_PER_WORKER * self.config.workers.max(2) + old_used / 4
+        let least = YOUNG_PER_WORKER * self.config.workers.max(2);
+        if self.survival.get() > 0.65 { least.max(old_used / 8) } else { 4 * least + old_used }
     }
 
     /// Lets eden hold objects of this size in future, if it may grow that far.
     pub fn note_large_object(&mut self, size: usize, old_used: usize) {
-        if size * 4 <= self.young_ceiling(old_used) {
+        if size * 4 <= self.young_ceiling(old_used) / 2 {
             self.young = self.young.max(size * 4);
         }
     }
@@ -228,7 +235,7 @@ impl Policy {
         let live = sample.live;
         let share = sample.pause.as_secs_f64() / (sample.pause + sample.interval).as_secs_f64();
         let balanced = balanced_size(share * sample.growth as f64, live + self.young) as usize;
-        let mut headroom = balanced.clamp(MIN_HEADROOM.max(live / 4), (2 * MIN_HEADROOM).max(live));
+        let mut headroom = balanced.clamp(MIN_HEADROOM.max(live / 4), (2 * MIN_HEADROOM).max(live / 3 * 2));
         let headroom_for = |percent: usize| live.saturating_mul(percent) / (100 - percent.min(99));
         headroom = headroom.min(self.config.max_free_percent.map_or(usize::MAX, headroom_for));
         headroom = headroom.max(self.config.min_free_percent.map_or(0, headroom_for));

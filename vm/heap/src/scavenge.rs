@@ -398,7 +398,12 @@ impl<'a> Copier<'a> {
         let fields = self.discovery.fields;
         // The last object that was looked at, from which the next run's first is found if it is close.
         let mut last = 0..0;
-        cards::take_dirty(stripe, |dirty| {
+        let mut runs = Vec::new();
+        cards::take_dirty(stripe, |dirty| runs.push(dirty));
+        for (index, dirty) in runs.iter().enumerate() {
+            if let Some(ahead) = runs.get(index + 3) {
+                (ahead.start - 2 * CACHE_LINE..ahead.start + CARD_SIZE).step_by(CACHE_LINE).for_each(prefetch);
+            }
             let start =
                 if dirty.start < last.end + CARD_SIZE { last.start } else { self.heap.starts.before(dirty.start) };
             // SAFETY: `start` is an object's, and this part of the old generation does not change shape meanwhile.
@@ -420,7 +425,7 @@ impl<'a> Copier<'a> {
                 }
             }
             list.count_steps(dirty.len() / 128);
-        });
+        }
     }
 }
 
