@@ -17,6 +17,16 @@ pub enum Stream {
     Err,
 }
 
+impl Stream {
+    pub fn write(self, text: &str) {
+        // A closed stream is no reason to stop the program.
+        let _ = match self {
+            Stream::Out => io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()),
+            Stream::Err => io::stderr().write_all(text.as_bytes()),
+        };
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Console {
     texts: Vec<(Stream, String)>,
@@ -29,11 +39,7 @@ impl Console {
 
     pub fn flush(&mut self) {
         for (stream, text) in self.texts.drain(..) {
-            // A closed stream is no reason not to run the program.
-            let _ = match stream {
-                Stream::Out => io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()),
-                Stream::Err => io::stderr().write_all(text.as_bytes()),
-            };
+            stream.write(&text);
         }
     }
 

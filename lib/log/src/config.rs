@@ -1,5 +1,7 @@
 //! Reads `-Xlog[:[selections][:[output][:[decorators][:output-options]]]]`.
 
+use std::fmt::{self, Display, Formatter};
+
 use crate::decorator::{self, Decorator};
 use crate::{Level, Tag};
 
@@ -107,7 +109,7 @@ impl LogConfig {
 }
 
 impl OutputConfig {
-    pub fn new(target: Target, option: &str, settings: Option<&str>) -> OutputConfig {
+    fn new(target: Target, option: &str, settings: Option<&str>) -> OutputConfig {
         OutputConfig {
             target,
             selections: Vec::new(),
@@ -117,11 +119,6 @@ impl OutputConfig {
             option: option.to_owned(),
             settings: settings.map(str::to_owned),
         }
-    }
-
-    pub fn select(&mut self, tags: &[Tag], level: Level) {
-        self.selections.retain(|selection| selection.wildcard || selection.tags != tags);
-        self.selections.push(Selection { tags: tags.to_vec(), wildcard: false, level });
     }
 
     pub fn takes(&self, tags: &[Tag], level: Level) -> bool {
@@ -148,13 +145,8 @@ impl OutputConfig {
     }
 
     pub fn failure(&self, cause: String) -> ConfigError {
-        let name = match &self.target {
-            Target::Stdout => "stdout".to_owned(),
-            Target::Stderr => "stderr".to_owned(),
-            Target::File(path) => format!("file={path}"),
-        };
         let settings = self.settings.as_deref().unwrap_or("(null)");
-        let summary = format!("Initialization of output '{name}' using options '{settings}' failed.");
+        let summary = format!("Initialization of output '{}' using options '{settings}' failed.", self.target);
         ConfigError { option: self.option.clone(), causes: vec![cause, summary] }
     }
 }
@@ -187,6 +179,39 @@ impl Selection {
 
     fn matches(&self, tags: &[Tag]) -> bool {
         (self.wildcard || self.tags.len() == tags.len()) && self.tags.iter().all(|tag| tags.contains(tag))
+    }
+}
+
+impl Display for Target {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Target::Stdout => write!(f, "stdout"),
+            Target::Stderr => write!(f, "stderr"),
+            Target::File(path) => write!(f, "file={path}"),
+        }
+    }
+}
+
+impl Display for Selection {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let tags = self.tags.iter().map(Tag::to_string).collect::<Vec<_>>().join("+");
+        let rest = if self.tags.is_empty() {
+            "all"
+        } else if self.wildcard {
+            "*"
+        } else {
+            ""
+        };
+        write!(f, "{tags}{rest}={}", self.level.name())
+    }
+}
+
+impl Display for OutputConfig {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let selections = self.selections.iter().map(Selection::to_string).collect::<Vec<_>>().join(",");
+        let used = decorator::NAMES.iter().filter(|(decorator, ..)| self.decorators.contains(decorator));
+        let decorators = used.map(|(_, name, _)| *name).collect::<Vec<_>>().join(",");
+        write!(f, "{} {selections} {}", self.target, if decorators.is_empty() { "none" } else { &decorators })
     }
 }
 

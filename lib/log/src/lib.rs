@@ -12,12 +12,11 @@ mod output;
 mod size;
 mod tag;
 
-use std::fmt;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{LazyLock, PoisonError, RwLock};
+use std::{fmt, io};
 
 pub use config::{ConfigError, LogConfig, help};
-use config::{OutputConfig, Target};
 pub use decorator::{local_time, uptime};
 use output::Output;
 pub use size::parse_size;
@@ -40,16 +39,29 @@ pub fn start(config: &LogConfig) -> Result<(), ConfigError> {
     Ok(())
 }
 
-/// Sets, in a running VM, from which level on standard output takes messages with exactly these tags.
-pub fn select_for_stdout(tags: &[Tag], level: Level) {
+/// Applies one more `-Xlog` option in a running VM. Files that are open stay open.
+pub fn reconfigure(option: &str) -> Result<(), ConfigError> {
     let mut outputs = OUTPUTS.write().unwrap_or_else(PoisonError::into_inner);
-    if !outputs.iter().any(|output| output.config.target == Target::Stdout) {
-        outputs.extend(Output::open(&OutputConfig::new(Target::Stdout, "", None)));
-    }
-    for output in outputs.iter_mut().filter(|output| output.config.target == Target::Stdout) {
-        output.config.select(tags, level);
-    }
-    LOWEST_LEVEL.fetch_min(level as u8, Relaxed);
+    let mut config = LogConfig { outputs: outputs.iter().map(|output| output.config.clone()).collect() };
+    config.add(option)?;
+    // An option adds an output at the end, changes one, or drops all.
+    let added = config.outputs.get(outputs.len()).map(Output::open).transpose()?;
+    outputs.truncate(config.outputs.len());
+    outputs.iter_mut().zip(&config.outputs).for_each(|(output, config)| output.reconfigure(config));
+    outputs.extend(added);
+    LOWEST_LEVEL.store(config.lowest_level() as u8, Relaxed);
+    Ok(())
+}
+
+/// A line for each output, with its selections and decorators.
+pub fn describe() -> String {
+    let outputs = OUTPUTS.read().unwrap_or_else(PoisonError::into_inner);
+    outputs.iter().enumerate().map(|(index, output)| format!(" #{index}: {}\n", output.config)).collect()
+}
+
+/// Sets every log file aside, as if it were full.
+pub fn rotate() -> io::Result<()> {
+    OUTPUTS.read().unwrap_or_else(PoisonError::into_inner).iter().try_for_each(Output::rotate)
 }
 
 /// Whether any output takes messages with exactly these tags at this level.

@@ -38,6 +38,20 @@ impl Output {
         Ok(Output { config: config.clone(), state: Mutex::new((Columns::new(&config.decorators), sink)) })
     }
 
+    pub fn reconfigure(&mut self, config: &OutputConfig) {
+        if config.decorators != self.config.decorators {
+            self.state.get_mut().unwrap_or_else(PoisonError::into_inner).0 = Columns::new(&config.decorators);
+        }
+        self.config = config.clone();
+    }
+
+    pub fn rotate(&self) -> io::Result<()> {
+        match &mut self.state.lock().unwrap_or_else(PoisonError::into_inner).1 {
+            Sink::File(file) => file.rotate(),
+            Sink::Stdout | Sink::Stderr => Ok(()),
+        }
+    }
+
     pub fn takes(&self, tags: &[Tag], level: Level) -> bool {
         self.config.takes(tags, level)
     }
@@ -83,7 +97,11 @@ impl LogFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.file.write_all(bytes)?;
         self.written += bytes.len() as u64;
-        if self.count > 0 && self.size > 0 && self.written >= self.size {
+        if self.size > 0 && self.written >= self.size { self.rotate() } else { Ok(()) }
+    }
+
+    fn rotate(&mut self) -> io::Result<()> {
+        if self.count > 0 {
             fs::rename(&self.path, archive(&self.path, self.next, self.count))?;
             self.file = File::create(&self.path)?;
             self.written = 0;

@@ -21,7 +21,9 @@ mod x64;
 
 use merapi_flags::ExecutionMode;
 use merapi_runtime::{hooks, options, shutdown};
-pub use report::totals;
+pub use queue::waiting;
+pub use registry::name_all_for_profilers;
+pub use report::{setbacks, totals};
 
 /// Puts the tiering policy in charge. Compiler threads start when there is work for them.
 pub fn start() {

@@ -73,6 +73,11 @@ pub(crate) fn submit(thread: &mut Thread, body: BodyRef, osr_bci: Option<u32>) {
     }
 }
 
+/// The methods in the queue, for `jcmd`.
+pub fn waiting(_running: &Thread) -> Vec<String> {
+    QUEUE.lock().tasks.iter().map(|task| crate::report::name_and_size(&task.body.method(), task.osr_bci)).collect()
+}
+
 /// Waits for a task, for no longer than `patience`.
 pub(crate) fn take(thread: &mut Thread, patience: Option<Duration>) -> Option<Task> {
     loop {

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use merapi_baseline::profile::Profile;
 use merapi_optimizer::ir::Reason;
-use merapi_runtime::BodyRef;
+use merapi_runtime::{BodyRef, Thread, code_cache};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
@@ -54,6 +54,13 @@ pub(crate) fn ensure_baseline(body: BodyRef) -> bool {
         registry.add(Arc::new(code));
     }
     true
+}
+
+/// For a perf map that was asked for late.
+pub fn name_all_for_profilers(_running: &Thread) {
+    for code in REGISTRY.lock().current.values().flatten() {
+        code_cache::name_for_profilers(code.blob.start(), code.blob.size(), || report::profiler_name(code));
+    }
 }
 
 impl Registry {

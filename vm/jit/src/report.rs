@@ -3,7 +3,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
-use std::io::Write as _;
 use std::time::{Duration, Instant};
 
 use merapi_backend::tables::{Stop, StopKind};
@@ -55,11 +54,10 @@ static TOTALS: Mutex<Totals> = Mutex::new(Totals {
 });
 
 pub(crate) fn print(text: &str) {
-    // A closed stream is no reason to stop the program.
-    let _ = std::io::stdout().lock().write_all(text.as_bytes());
+    merapi_runtime::options().report_stream().write(text);
 }
 
-fn name_and_size(method: &Method, osr_bci: Option<u32>) -> String {
+pub(crate) fn name_and_size(method: &Method, osr_bci: Option<u32>) -> String {
     let start = osr_bci.map_or(String::new(), |bci| format!(" @ {bci}"));
     match method.declared_code() {
         Some(code) => format!("{method}{start} ({} bytes)", code.bytecode().len()),
@@ -173,6 +171,12 @@ pub(crate) fn assembly(code: &Code) {
 pub fn totals() -> (u64, Duration) {
     let levels = TOTALS.lock().levels;
     (levels.iter().map(|it| (it.methods + it.loops) as u64).sum(), levels.iter().map(|it| it.time).sum())
+}
+
+/// How many compilations were given up, and how many were invalidated.
+pub fn setbacks() -> (u64, u64) {
+    let totals = TOTALS.lock();
+    (totals.skipped.values().sum::<u32>().into(), totals.invalidations.into())
 }
 
 fn times(totals: &Totals) -> String {

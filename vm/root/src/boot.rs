@@ -19,11 +19,19 @@ known! {
 
 /// Starts the VM with the calling thread as its main thread. Fails with what to tell the user.
 pub(crate) fn start(options: VmOptions) -> Result<Thread, String> {
+    if options.flags.get(merapi_flags::flag::MaxFDLimit) {
+        raise_file_limit();
+    }
     merapi_runtime::start(options)?;
     merapi_crash::install();
     merapi_baseline::start();
     merapi_natives::start()?;
-    merapi_service::start(merapi_jit::totals);
+    merapi_service::start(merapi_service::Compilers {
+        totals: merapi_jit::totals,
+        setbacks: merapi_jit::setbacks,
+        queue: merapi_jit::waiting,
+        name_code: merapi_jit::name_all_for_profilers,
+    });
     merapi_jit::start();
     out_of_memory::install();
     shutdown::at_exit(|_| gc::log_exit());
@@ -32,6 +40,17 @@ pub(crate) fn start(options: VmOptions) -> Result<Thread, String> {
     match thread.scope(start_library) {
         Ok(()) => Ok(thread),
         Err(thrown) => Err(exceptions::describe(&thread, thread.catch(thrown)).trim_end().to_owned()),
+    }
+}
+
+/// Servers count on the hard limit on open files, not the usual soft one of 1024.
+fn raise_file_limit() {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls are given a valid `rlimit`.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+            libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: limit.rlim_max, ..limit });
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 
 use merapi_flags::flag;
 use merapi_heap::memory::Mapping;
@@ -73,6 +73,7 @@ static CACHE: Mutex<Cache> = Mutex::new(Cache {
 });
 /// The address of an array that holds, for each granule, the address of its blob.
 static GRANULE_MAP: AtomicUsize = AtomicUsize::new(0);
+static IS_PERF_MAP_REQUESTED: AtomicBool = AtomicBool::new(false);
 static PERF_MAP: OnceLock<Option<File>> = OnceLock::new();
 
 pub(crate) fn start() -> Result<(), String> {
@@ -219,8 +220,15 @@ pub fn name_for_profilers(start: usize, size: usize, name: impl FnOnce() -> Stri
         let file = File::options().append(true).create_new(true).mode(0o600).open(&path);
         file.inspect_err(|error| eprintln!("Could not create {path}: {error}")).ok()
     };
-    if let Some(mut file) = PERF_MAP.get_or_init(|| wanted().then(open).flatten()).as_ref() {
+    if (wanted() || IS_PERF_MAP_REQUESTED.load(Ordering::Relaxed))
+        && let Some(mut file) = PERF_MAP.get_or_init(open).as_ref()
+    {
         // A profile with a name missing is still useful, so a failed write is not worth stopping for.
         let _ = file.write_all(format!("{start:x} {size:x} {}\n", name().replace('\n', " ")).as_bytes());
     }
+}
+
+/// Has [`name_for_profilers`] act from now on, whatever the flags say.
+pub fn request_perf_map() {
+    IS_PERF_MAP_REQUESTED.store(true, Ordering::Relaxed);
 }

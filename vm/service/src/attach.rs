@@ -1,6 +1,7 @@
 //! The attach listener. Most of its operations are other names for diagnostic commands.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::PathBuf;
 
 use merapi_attach::{Listener, Reply, Request};
@@ -66,7 +67,11 @@ fn answer(thread: &mut Thread, request: &Request) -> Reply {
             .unwrap_or_else(|cause| format!("java.lang.IllegalArgumentException: {cause}\n"))),
         "threaddump" => commands::execute(thread, if first.contains('l') { "Thread.print -l" } else { "Thread.print" }),
         "inspectheap" => {
-            commands::execute(thread, if first == "-all" { "GC.class_histogram -all" } else { "GC.class_histogram" })
+            let histogram = commands::execute(
+                thread,
+                if first == "-all" { "GC.class_histogram -all" } else { "GC.class_histogram" },
+            )?;
+            if second.is_empty() { Ok(histogram) } else { save_histogram(second, &histogram) }
         }
         "load" => load_agent(thread, &request.arguments),
         "dumpheap" => heap_dump::operation(thread, &request.arguments),
@@ -79,4 +84,11 @@ fn answer(thread: &mut Thread, request: &Request) -> Reply {
         other => Err(format!("Operation {other} not recognized!")),
     }
     .map(String::into_bytes)
+}
+
+fn save_histogram(path: &str, text: &str) -> commands::Outcome {
+    let saved = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
+    saved
+        .map(|()| format!("Heap inspection file created: {path}\n"))
+        .map_err(|error| format!("Cannot create {path}: {error}"))
 }

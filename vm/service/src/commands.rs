@@ -6,9 +6,9 @@ use std::fmt::Write;
 
 use merapi_flags::{Origin, SetError, log};
 use merapi_runtime::gc::{self, Cause};
-use merapi_runtime::{JavaResult, KnownClass, Thread, exceptions, invoke, known, objects, options};
+use merapi_runtime::{JavaResult, KnownClass, Thread, code_cache, exceptions, invoke, known, objects, options};
 
-use crate::{counters, flags, heap_dump, reports, thread_dump};
+use crate::{counters, flags, heap_dump, reports, service, thread_dump};
 
 static VM_SUPPORT: KnownClass = KnownClass::new("jdk/internal/vm/VMSupport");
 
@@ -39,8 +39,17 @@ impl Command {
     }
 }
 
-pub static COMMANDS: [Command; 18] = [
+pub static COMMANDS: &[Command] = &[
     command(c"Compiler.codecache", &[], c"Describe the code cache.", |_, _| Ok(reports::code_cache())),
+    command(c"Compiler.perfmap", &[], c"Name compiled code in /tmp/perf-PID.map, from now on too.", |thread, _| {
+        code_cache::request_perf_map();
+        (service().compilers.name_code)(thread);
+        Ok(String::new())
+    }),
+    command(c"Compiler.queue", &[], c"List the methods that wait to be compiled.", |thread, _| {
+        let waiting = (service().compilers.queue)(thread).join("\n");
+        Ok(format!("Compile queue:\n{}\n", if waiting.is_empty() { "Empty" } else { &waiting }))
+    }),
     command(
         c"GC.class_histogram",
         &["-all"],
@@ -79,6 +88,12 @@ pub static COMMANDS: [Command; 18] = [
     command(c"VM.flags", &["-all"], c"Print the flags that were set; with -all, every flag.", |_, switches| {
         Ok(if switches.is_empty() { flags().command_line() + "\n" } else { flags().table() })
     }),
+    command(
+        c"VM.log",
+        &["setting"],
+        c"Change the log: VM.log list | disable | rotate | [what=..] [output=..] [decorators=..] [output_options=..]",
+        |_, settings| configure_log(settings),
+    ),
     command(c"VM.metaspace", &["basic"], c"Describe the metaspace.", |_, _| Ok(reports::metaspace())),
     command(
         c"VM.native_memory",
@@ -153,6 +168,30 @@ pub fn set_flag(name: &str, value: &str) -> Outcome {
         SetError::Malformed => format!("'{value}' is no value for flag {name}"),
         SetError::OutOfRange(complaint) => complaint,
     })
+}
+
+fn configure_log(settings: &[&str]) -> Outcome {
+    const FIELDS: [&str; 4] = ["what", "output", "decorators", "output_options"];
+    let mut fields = [""; FIELDS.len()];
+    for setting in settings {
+        let (key, value) = setting.split_once('=').unwrap_or((setting, ""));
+        match (key, FIELDS.iter().position(|&field| field == key)) {
+            ("list", _) => return Ok(format!("Log output configuration:\n{}", log::describe())),
+            ("rotate", _) => return log::rotate().map(|()| String::new()).map_err(|error| error.to_string()),
+            ("disable", _) => return reconfigure_log("disable"),
+            (_, Some(index)) => fields[index] = value.trim_matches(['"', '\'']),
+            (_, None) => return Err(format!("Unknown argument '{key}' in diagnostic command.")),
+        }
+    }
+    if settings.is_empty() {
+        Err("VM.log takes settings; see help VM.log".to_owned())
+    } else {
+        reconfigure_log(&fields.join(":"))
+    }
+}
+
+fn reconfigure_log(fields: &str) -> Outcome {
+    log::reconfigure(&format!("-Xlog:{fields}")).map(|()| String::new()).map_err(|failure| failure.causes.join(" "))
 }
 
 pub fn heap_info() -> String {

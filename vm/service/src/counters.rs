@@ -136,6 +136,16 @@ fn write_constants(writer: &mut PerfWriter<PerfFile>) {
     for (index, (_, name)) in COLLECTORS.iter().enumerate() {
         text(&format!("sun.gc.collector.{index}.name"), name.as_bytes());
     }
+    let config = gc::heap().config();
+    let least_young = config.min_young_size.unwrap_or(0);
+    for (space, bytes) in [
+        ("generation.0", least_young),
+        ("generation.1", config.min_size.unwrap_or(0).saturating_sub(least_young)),
+        ("metaspace", 0),
+        ("compressedclassspace", 0),
+    ] {
+        writer.constant(&format!("sun.gc.{space}.minCapacity"), Units::Bytes, bytes as i64);
+    }
     writer.constant("sun.os.hrt.frequency", Units::Hertz, 1_000_000_000);
     writer.constant("sun.rt.createVmBeginTime", Units::None, service().start_time);
     writer.constant(
@@ -155,7 +165,10 @@ pub fn split_input_arguments() -> (String, String) {
 /// Visits each changing number with the parts of its name, always in the same order.
 fn visit_samples(mut visit: impl FnMut(&[&str], Units, Variability, u64)) {
     let (threads, (loaded, unloaded)) = (lifecycle::counts(), unloading::counts());
-    let ((compiled, compile_time), (safepoints, stopped_time)) = ((service().compiler_totals)(), safepoint::totals());
+    let ((compiled, compile_time), (safepoints, stopped_time)) = ((service().compilers.totals)(), safepoint::totals());
+    let (given_up, invalidated) = (service().compilers.setbacks)();
+    let tenuring = statistics::totals(Collector::Young).last.and_then(|last| last.tenuring);
+    let (promotion_age, survivor_goal) = tenuring.unwrap_or((gc::heap().config().max_tenuring_threshold, 0));
     let ticks = |time: Duration| time.as_nanos() as u64;
     for (name, units, variability, value) in [
         ("sun.os.hrt.ticks", Units::Ticks, Monotonic, ticks(log::uptime())),
@@ -165,10 +178,16 @@ fn visit_samples(mut visit: impl FnMut(&[&str], Units, Variability, u64)) {
         ("java.threads.started", Units::Events, Monotonic, threads.started),
         ("java.cls.loadedClasses", Units::Events, Monotonic, loaded),
         ("java.cls.unloadedClasses", Units::Events, Monotonic, unloaded),
-        // `jstat` adds these to the two above.
+        ("sun.cls.loadedBytes", Units::Bytes, Variable, metaspace::usage().used as u64),
+        // `jstat` adds these to the three above.
+        ("sun.cls.sharedLoadedBytes", Units::Bytes, Monotonic, 0),
         ("java.cls.sharedLoadedClasses", Units::Events, Monotonic, 0),
         ("java.cls.sharedUnloadedClasses", Units::Events, Monotonic, 0),
         ("sun.ci.totalCompiles", Units::Events, Monotonic, compiled),
+        ("sun.ci.totalBailouts", Units::Events, Monotonic, given_up),
+        ("sun.ci.totalInvalidates", Units::Events, Monotonic, invalidated),
+        ("sun.gc.policy.tenuringThreshold", Units::None, Variable, promotion_age.into()),
+        ("sun.gc.policy.desiredSurvivorSize", Units::Bytes, Variable, survivor_goal as u64),
         ("java.ci.totalTime", Units::Ticks, Monotonic, ticks(compile_time)),
         ("sun.rt.safepoints", Units::Events, Monotonic, safepoints),
         ("sun.rt.safepointTime", Units::Ticks, Monotonic, ticks(stopped_time)),

@@ -10,11 +10,10 @@ mod reports;
 mod thread_dump;
 mod threads;
 
-use std::io::{self, Write};
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
-use merapi_flags::{Flags, Stream, flag, log};
+use merapi_flags::{Flags, flag, log};
 use merapi_perfdata::TEMPORARY_FOLDER;
 use merapi_runtime::{JavaResult, KnownClass, Thread, exceptions, invoke, options, shutdown, signals};
 
@@ -22,11 +21,20 @@ pub use heap_dump::write_as_flags_ask as dump_heap;
 
 static MANAGEMENT_AGENT: KnownClass = KnownClass::new("jdk/internal/agent/Agent");
 
-/// The number of methods compiled so far, and the time that took.
-pub type CompilerTotals = fn() -> (u64, Duration);
+/// What the compilers tell of themselves.
+pub struct Compilers {
+    /// The number of methods compiled so far, and the time that took. Any thread may ask.
+    pub totals: fn() -> (u64, Duration),
+    /// The numbers of compilations given up, and of those invalidated. Any thread may ask.
+    pub setbacks: fn() -> (u64, u64),
+    /// The methods that wait to be compiled.
+    pub queue: fn(&Thread) -> Vec<String>,
+    /// Names all current code for profilers.
+    pub name_code: fn(&Thread),
+}
 
 struct Service {
-    compiler_totals: CompilerTotals,
+    compilers: Compilers,
     /// When uptime was zero, in milliseconds since the epoch.
     start_time: i64,
 }
@@ -34,9 +42,9 @@ struct Service {
 static SERVICE: OnceLock<Service> = OnceLock::new();
 
 /// Starts what needs no Java code. The counters are published on another thread while the VM boots.
-pub fn start(compiler_totals: CompilerTotals) {
+pub fn start(compilers: Compilers) {
     let start_time = epoch_millis() - log::uptime().as_millis() as i64;
-    SERVICE.get_or_init(|| Service { compiler_totals, start_time });
+    SERVICE.get_or_init(|| Service { compilers, start_time });
     counters::start();
     signals::on_quit(quit);
     shutdown::at_exit(|_| {
@@ -92,9 +100,5 @@ fn epoch_millis() -> i64 {
 }
 
 fn report(text: &str) {
-    // A closed stream must not stop the program.
-    let _ = match options().report_stream() {
-        Stream::Out => io::stdout().write_all(text.as_bytes()),
-        Stream::Err => io::stderr().write_all(text.as_bytes()),
-    };
+    options().report_stream().write(text);
 }

@@ -97,6 +97,8 @@ pub struct Collection {
     pub end: Duration,
     pub before: Usage,
     pub after: Usage,
+    /// After a young collection, the age at which the next promotes, and the bytes that it aims to keep young.
+    pub tenuring: Option<(u32, usize)>,
 }
 
 /// What one collector has done.
@@ -159,6 +161,7 @@ pub(super) fn record(beginning: &Beginning, report: &Report) -> Collection {
         end: log::uptime(),
         before: report.before,
         after: report.after,
+        tenuring: report.tenuring.map(|tenuring| (tenuring.threshold, tenuring.desired_survivor_size)),
     };
     *totals = Totals {
         count: collection.number,

@@ -57,7 +57,7 @@ pub fn long(thread: &mut Thread, bean: Nullable, attribute: i32) -> JavaResult<i
         THREADS_PEAK => lifecycle::counts().peak as i64,
         THREADS_DAEMON => lifecycle::counts().daemons as i64,
         START_TIME => service().start_time,
-        COMPILE_TIME => millis((service().compiler_totals)().1),
+        COMPILE_TIME => millis((service().compilers.totals)().1),
         COLLECTION_TIME => millis(totals()?.time),
         COLLECTION_COUNT => totals()?.count as i64,
         UPTIME => millis(log::uptime()),
@@ -81,7 +81,9 @@ pub fn boolean(attribute: i32) -> bool {
 pub fn set_boolean(attribute: i32, value: bool) -> bool {
     let previous = boolean(attribute);
     if let Some(tags) = verbose_tags(attribute) {
-        log::select_for_stdout(tags, if value { Level::Info } else { Level::Off });
+        let selection = tags.iter().map(Tag::to_string).collect::<Vec<_>>().join("+");
+        let option = format!("-Xlog:{selection}={}", if value { "info" } else { "off" });
+        log::reconfigure(&option).expect("the option is well formed");
     } else if let THREAD_CPU_TIME | THREAD_ALLOCATIONS = attribute {
         MEASURES[usize::from(attribute == THREAD_ALLOCATIONS)].store(value, Relaxed);
     }
