@@ -156,8 +156,8 @@ pub trait Assembler {
     /// A label that is bound within a few instructions of its uses, in their section.
     fn near_label(&mut self) -> Label;
     fn bind(&mut self, label: Label);
-    /// Returns the section that was current.
-    fn switch_to(&mut self, section: Section) -> Section;
+    fn section(&self) -> Section;
+    fn switch_to(&mut self, section: Section);
     /// Aligns the hot section for an entry point that nothing falls into.
     fn align_entry(&mut self);
     /// Emits the label's address as four bytes of data.

@@ -44,7 +44,7 @@ impl BodyData {
 
     #[cold]
     fn create(body: BodyRef) -> Meta<Self> {
-        let copy_size = interpreter::COPY_SCALE as usize * body.bytecode().len();
+        let copy_size = interpreter::copy_size(body);
         let address = body.class().arena().bytes(size_of::<Self>() + copy_size, align_of::<Self>());
         let frame_size = frame::size_of(body);
         let is_plain = !body.method().access().is_synchronized() && frame_size as usize <= UNCHECKED_FRAME_SIZE;
@@ -70,6 +70,12 @@ impl BodyData {
     /// The address of the execution copy.
     pub fn copy_start(body: BodyRef) -> u32 {
         Self::of(body).address() + size_of::<Self>() as u32
+    }
+
+    pub fn members(body: BodyRef) -> interpreter::Members {
+        let start = Self::copy_start(body) as usize as *const u8;
+        // SAFETY: the copy is complete, never changes, and lives as long as the body.
+        interpreter::Members(unsafe { std::slice::from_raw_parts(start, interpreter::copy_size(body)) })
     }
 
     pub fn references_at(body: BodyRef, bci: u32) -> &'static [u32] {

@@ -75,6 +75,16 @@ pub fn result(kind: Kind) -> Operand {
 
 /// Moves values to their locations as if all at once. Room on the stack has been made.
 pub fn place_arguments(asm: &mut Masm, arguments: &[(Operand, Location)]) {
+    // Most calls can load their arguments in order: all in integer registers, and none overwritten before it is read.
+    let can_go_in_order = |(index, &(_, location)): (usize, &(Operand, Location))| matches!(location, Location::Reg(reg) if !arguments[index + 1..].iter().any(|(later, _)| later.reads(reg)));
+    if arguments.iter().enumerate().all(can_go_in_order) {
+        for &(value, location) in arguments {
+            if let Location::Reg(reg) = location {
+                asm.copy(reg, value);
+            }
+        }
+        return;
+    }
     let mut integers = SmallVec::<[(Operand, Reg); 6]>::new();
     let mut floats = SmallVec::<[(Operand, FloatReg); 8]>::new();
     for &(value, location) in arguments {
@@ -111,21 +121,22 @@ fn shuffle<R: Copy + Into<Operand>>(
 
 /// Places the integer arguments of a stub or a C function.
 pub fn place_integers(asm: &mut Masm, values: &[Operand]) {
-    let placed: SmallVec<[_; 6]> =
-        values.iter().zip(ARGUMENTS).map(|(&value, reg)| (value, Location::Reg(reg))).collect();
-    place_arguments(asm, &placed);
+    let mut placed = ARGUMENTS.map(|reg| (Operand::Reg(reg), Location::Reg(reg)));
+    placed.iter_mut().zip(values).for_each(|(argument, &value)| argument.0 = value);
+    place_arguments(asm, &placed[..values.len()]);
 }
 
 /// Stores each incoming argument in the word that `slot` gives. The frame has been made.
-pub fn store_arguments(asm: &mut Masm, kinds: impl Iterator<Item = Kind> + Clone, slot: impl Fn(u32) -> Mem) {
+pub fn store_arguments(asm: &mut Masm, kinds: impl Iterator<Item = Kind>, slot: impl Fn(u32) -> Mem) {
     // Those in registers go first, since a copy within memory may use an argument register.
-    for from_stack in [false, true] {
-        for (_, location, index) in arguments_as_slots(kinds.clone()) {
-            if matches!(location, Location::Stack(_)) == from_stack {
-                asm.store(Size::Word, slot(index), location.incoming());
-            }
+    let mut on_stack = Vec::new();
+    for (_, location, index) in arguments_as_slots(kinds) {
+        match location {
+            Location::Stack(_) => on_stack.push((index, location)),
+            _ => asm.store(Size::Word, slot(index), location.incoming()),
         }
     }
+    on_stack.into_iter().for_each(|(index, location)| asm.store(Size::Word, slot(index), location.incoming()));
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ mod interpreter;
 mod method_handles;
 mod native;
 pub mod profile;
+mod scan;
 mod shortcuts;
 mod stubs;
 mod symbols;

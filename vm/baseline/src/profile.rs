@@ -10,11 +10,12 @@ use merapi_layout::meta::{AtomicMeta, Meta, MetaSlice};
 use merapi_runtime::{BodyRef, Class, ClassRef};
 use smallvec::SmallVec;
 
-use crate::assembler::Size::U32;
-use crate::assembler::{Assembler, Reg, Test, offset};
+use crate::assembler::Size::{U32, Word};
+use crate::assembler::{Assembler, Label, Reg, Test, offset};
 use crate::body_data::BodyData;
-use crate::target::{Masm, PC, SCRATCH};
-use crate::templates::is_dispatched;
+use crate::scan;
+use crate::target::{ARGUMENTS, Masm, PC, SCRATCH};
+use crate::templates::{heap, is_dispatched};
 
 pub struct Profile {
     /// The bci of each counter, in ascending order. A branch has two, a switch one for each case and then one for its
@@ -65,23 +66,20 @@ impl Profile {
 
     pub(crate) fn create(body: BodyRef) -> Meta<Self> {
         use Instruction::*;
-        let (mut counter_bcis, mut type_bcis) = (Vec::new(), Vec::new());
-        for (bci, instruction) in body.code().instructions() {
-            let (list, count) = match instruction {
-                If(..) | IfInts(..) | IfNull(..) | IfReferences(..) => (&mut counter_bcis, 2),
-                Switch(switch) => (&mut counter_bcis, switch.cases().len() + 1),
-                Invoke(kind, _) if !is_dispatched(kind) => (&mut counter_bcis, 1),
-                Invoke(..) | CheckCast(_) | InstanceOf(_) | ArrayStore(Kind::Reference) => (&mut type_bcis, 1),
-                _ => continue,
-            };
-            list.resize(list.len() + count, bci as u16);
-        }
+        let (mut counter_bcis, mut type_bcis) = (SmallVec::<[u16; 128]>::new(), SmallVec::<[u16; 128]>::new());
+        scan::for_each_notable(body.bytecode(), |bci, instruction, _| match instruction {
+            If(..) | IfInts(..) | IfNull(..) | IfReferences(..) => counter_bcis.extend_from_slice(&[bci as u16; 2]),
+            Switch(switch) => counter_bcis.resize(counter_bcis.len() + switch.cases().len() + 1, bci as u16),
+            Invoke(kind, _) if !is_dispatched(kind) => counter_bcis.push(bci as u16),
+            Invoke(..) | CheckCast(_) | InstanceOf(_) | ArrayStore(Kind::Reference) => type_bcis.push(bci as u16),
+            _ => {}
+        });
         let arena = body.class().arena();
         let handlers = body.code().handlers().map(|handler| handler.target as u16);
         let profile = Self {
             counter_bcis: arena.copy(&counter_bcis),
             counters: arena.collect(counter_bcis.iter().map(|_| AtomicU32::new(0))),
-            types: arena.collect(type_bcis.into_iter().map(|bci| TypeRecord { bci, ..TypeRecord::default() })),
+            types: arena.collect(type_bcis.iter().map(|&bci| TypeRecord { bci, ..TypeRecord::default() })),
             handlers: arena.collect(handlers.map(|bci| HandlerRecord { bci, entered: AtomicBool::new(false) })),
             invocations: AtomicU32::new(0),
         };
@@ -160,23 +158,37 @@ impl Profile {
 /// Where [`record_class`] takes its record. Baseline code has no other use for the register.
 pub(crate) const TYPE_RECORD: Reg = PC;
 
-/// The helper for a class that is not the one in a record's first row.
-pub(crate) fn record_class(asm: &mut Masm) {
+/// Emits the helper that counts the class of the object in the first argument register, or jumps to `throw_null`.
+/// Returns its entry for an object in the first scratch register. Either way the class is left in that register.
+pub(crate) fn record_class(asm: &mut Masm, throw_null: u32) -> Label {
     let row = |index: i32| TYPE_RECORD.at(offset!(TypeRecord, rows) + index * size_of::<TypeRow>() as i32);
     let class = |index| row(index).plus(offset!(TypeRow, class));
-    let (free, count_second) = ([asm.near_label(), asm.near_label()], asm.near_label());
-    asm.branch(U32, SCRATCH, Test::Equal, class(1), count_second);
-    asm.branch(U32, class(0), Test::Equal, 0, free[0]);
-    asm.branch(U32, class(1), Test::Equal, 0, free[1]);
-    asm.add_to_memory(U32, TYPE_RECORD.at(offset!(TypeRecord, other)), 1);
-    asm.return_to_caller();
-    for (index, free) in (0..).zip(free) {
+    let count_and_return = |asm: &mut Masm, counter| {
+        asm.add_to_memory(U32, counter, 1);
+        asm.return_to_caller();
+    };
+    let null = asm.near_label();
+    asm.branch(Word, ARGUMENTS[0], Test::Equal, 0, null);
+    asm.copy(SCRATCH, ARGUMENTS[0]);
+    let in_scratch = asm.here();
+    heap::load_class(asm, SCRATCH, SCRATCH);
+    let found = [0, 1].map(|index| {
+        let (found, next) = (asm.label(), asm.near_label());
+        asm.branch(U32, SCRATCH, Test::NotEqual, class(index), next);
+        asm.bind(found);
+        count_and_return(asm, row(index).plus(offset!(TypeRow, count)));
+        asm.bind(next);
+        found
+    });
+    let free = [asm.near_label(), asm.near_label()];
+    (0..).zip(free).for_each(|(index, free)| asm.branch(U32, class(index), Test::Equal, 0, free));
+    count_and_return(asm, TYPE_RECORD.at(offset!(TypeRecord, other)));
+    for ((index, free), found) in (0..).zip(free).zip(found) {
         asm.bind(free);
         asm.store(U32, class(index), SCRATCH);
-        if index == 1 {
-            asm.bind(count_second);
-        }
-        asm.add_to_memory(U32, row(index).plus(offset!(TypeRow, count)), 1);
-        asm.return_to_caller();
+        asm.jump(found);
     }
+    asm.bind(null);
+    asm.jump_to(throw_null);
+    in_scratch
 }

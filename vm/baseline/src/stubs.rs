@@ -39,8 +39,6 @@ pub struct Helpers {
     /// These two keep the object in the first scratch register, and fail when the runtime has to do the work.
     pub lock: u32,
     pub unlock: u32,
-    /// Counts the class in the first scratch register, in the record at `TYPE_RECORD`. Keeps every register.
-    pub record_class: u32,
     /// Given a class in the first scratch register and a selector in `METHOD`, leaves the selected method in the upper
     /// half of `METHOD`. Keeps only the argument registers and those that calls into Rust preserve.
     pub select_interface_method: u32,
@@ -53,10 +51,13 @@ pub struct Stubs {
     preserving_poll: u32,
     /// Resolves the link of the instruction that calls it.
     pub resolve_current: u32,
-    pub countdown_over: u32,
+    pub poll_or_countdown: u32,
     /// Throws unless the stack has room for the whole frame of the method that is being entered.
     pub check_large_frame: u32,
     call_by_link: [u32; 3],
+    /// The entries of [`profile::record_class`].
+    pub record_receiver: u32,
+    pub record_class: u32,
 }
 
 static STUBS: OnceLock<Stubs> = OnceLock::new();
@@ -161,7 +162,6 @@ impl Stubs {
             subtype: stub("subtype", &Transparent, port::subtype),
             lock: stub("lock", &Transparent, port::lock),
             unlock: stub("unlock", &Transparent, port::unlock),
-            record_class: stub("record class", &Transparent, profile::record_class),
             select_interface_method: stub("select interface method", &Transparent, select_interface_method),
         };
         let follow_resume = stub("resume", &Transparent, port::follow_resume);
@@ -184,16 +184,21 @@ impl Stubs {
         let preserving_poll = emit(calls::function(RuntimeCall::Poll), StubKind::PreserveAll);
         let resolve_current = emit(frame::resolve_current, StubKind::Plain);
         let check_large_frame = emit(frame::check_large_frame, StubKind::Plain);
-        let countdown_over = emit(tiering::countdown_over, StubKind::Plain);
+        let poll_or_countdown = emit(tiering::poll_or_countdown, StubKind::Plain);
         let start = install(&asm, &Transparent, || "stub runtime call".to_owned());
         let address = |label| start + asm.offset_of(label);
+        let mut recorder = Masm::with_capacity(128);
+        let in_scratch = profile::record_class(&mut recorder, address(runtime[RuntimeCall::ThrowNullPointer as usize]));
+        let record_receiver = install(&recorder, &Transparent, || "stub record class".to_owned());
         Self {
+            record_receiver,
+            record_class: record_receiver + recorder.offset_of(in_scratch),
             helpers,
             follow_resume,
             runtime: runtime.into_iter().map(address).collect(),
             preserving_poll: address(preserving_poll),
             resolve_current: address(resolve_current),
-            countdown_over: address(countdown_over),
+            poll_or_countdown: address(poll_or_countdown),
             check_large_frame: address(check_large_frame),
             call_by_link,
         }

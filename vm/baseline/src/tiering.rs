@@ -1,9 +1,10 @@
-//! What happens when a body's countdown runs out.
+//! What happens when a body's countdown runs out, or a poll beside it fails.
 
 use std::cell::RefCell;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
+use merapi_layout::call::RuntimeCall;
 use merapi_layout::thread::Resume;
 use merapi_runtime::code_cache::CodeBlob;
 use merapi_runtime::frames::Frame;
@@ -11,7 +12,7 @@ use merapi_runtime::{BodyRef, JavaThread, Thread, calls};
 
 use crate::compiler::CompiledCode;
 use crate::frame::TemplateFrame;
-use crate::target::ENTRY_SP_OFFSET;
+use crate::target::{ENTRY_SP_OFFSET, STACK_ARGUMENTS_OFFSET};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 #[repr(u8)]
@@ -97,7 +98,13 @@ fn decide(thread: &mut Thread) {
 
 /// # Safety
 /// Only its runtime stub calls this.
-pub unsafe extern "C" fn countdown_over(_: u64, _: u64, _: u64, thread: &'static JavaThread) -> u64 {
+pub unsafe extern "C" fn poll_or_countdown(_: u64, _: u64, _: u64, thread: &'static JavaThread) -> u64 {
+    let caller_sp = thread.head.last_frame.get() + STACK_ARGUMENTS_OFFSET as usize;
+    if caller_sp < thread.head.poll.load(Relaxed) {
+        // A countdown that has run out as well is still negative the next time.
+        // SAFETY: the caller's contract.
+        return unsafe { calls::function(RuntimeCall::Poll)(0, 0, 0, thread) };
+    }
     let work = |thread: &mut Thread| {
         decide(thread);
         Ok(0)

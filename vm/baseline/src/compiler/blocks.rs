@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::atomic::AtomicU32;
 
-use merapi_classfile::Instruction;
+use merapi_classfile::{Instruction, Kind};
 use merapi_runtime::BodyRef;
 
 use crate::assembler::{Assembler, Label};
+use crate::scan;
 use crate::target::Masm;
 use crate::templates::stack::Locals;
 
@@ -47,7 +48,7 @@ impl Blocks {
         let never_null = (!body.method().is_static()).into();
         let mut all = Self {
             indices: vec![0; code.bytecode().len()],
-            blocks: Vec::new(),
+            blocks: Vec::with_capacity(code.bytecode().len() / 16),
             pending: BinaryHeap::new(),
             never_null,
         };
@@ -55,17 +56,19 @@ impl Blocks {
             // Exceptions arrive from many places, of which none is seen.
             all.add_edge(asm, handler.target).edges += 2;
         }
-        let mut falls_in = true;
-        for (bci, instruction) in code.instructions() {
-            if let Some(block) = all.at(bci) {
-                block.edges += u32::from(falls_in);
-            }
-            falls_in = instruction.falls_through();
+        scan::for_each_notable(code.bytecode(), |bci, instruction, next| {
             instruction.for_each_target(|target| all.add_edge(asm, target).is_loop_header |= target <= bci);
-            if matches!(instruction, Instruction::Store(_, 0)) {
+            // A block that is not known yet is a loop header, whose edges are not counted.
+            if !instruction.falls_through()
+                && (next as usize) < all.indices.len()
+                && let Some(block) = all.at(next)
+            {
+                block.edges -= 1;
+            }
+            if instruction == Instruction::Store(Kind::Reference, 0) {
                 all.never_null = 0;
             }
-        }
+        });
         all
     }
 
@@ -76,7 +79,8 @@ impl Blocks {
                 is_loop_header: false,
                 is_compiled: false,
                 depth: None,
-                edges: 0,
+                // Unless the instruction before it turns out not to fall in.
+                edges: 1,
                 edges_seen: 0,
                 non_null_locals: Locals::MAX,
                 counter: None,

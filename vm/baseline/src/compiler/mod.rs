@@ -17,19 +17,22 @@ use merapi_layout::meta::Meta;
 use merapi_layout::thread::UNCHECKED_FRAME_SIZE;
 use merapi_runtime::code_cache::CodeBlob;
 use merapi_runtime::{BodyRef, MethodRef};
+use parking_lot::Mutex;
 
 use crate::assembler::Size::{U8, U32, Word};
-use crate::assembler::{Assembler, Label, Mem, Operand, Test};
+use crate::assembler::{Assembler, Label, Mem, Operand, Reg};
+use crate::body_data::BodyData;
 use crate::convention::store_arguments;
+use crate::interpreter::Members;
 use crate::profile::{Profile, TYPE_RECORD, TypeRecord};
 use crate::stubs::stubs;
 use crate::target::{Masm, OPERANDS, SCRATCH, SECOND_SCRATCH, SP};
 use crate::templates::stack::OperandStack;
-use crate::templates::{self, Comparison, Generator, Tier};
+use crate::templates::{self, Comparison, Generator, Tier, is_dispatched};
 use crate::{Level, frame, symbols};
 
-/// About how many bytes of code a byte of bytecode takes.
-const EXPANSION: usize = 16;
+/// The last compilation's buffer, which is large enough for most and already in the processor's cache.
+static SPARE_BUFFER: Mutex<Option<Masm>> = Mutex::new(None);
 
 struct Compiling {
     body: BodyRef,
@@ -38,22 +41,24 @@ struct Compiling {
     /// None in the prologue.
     bci: Option<u32>,
     instruction: Instruction<'static>,
-    /// Until the code is finished, each offset is a label's number.
-    sites: Vec<Site>,
+    members: Members,
+    /// For each section. Until the code is finished, each offset here is a label's number.
+    sites: [Vec<Site>; 2],
     entries: Vec<Entry>,
 }
 
 /// Compiles a body at level 2 or 3, unless the code cache is full. The code starts the blob, and is not yet any
 /// method's entry. It relies on nothing that can stop being true while the body's class is loaded.
 pub fn compile(body: BodyRef, level: Level) -> Option<&'static CodeBlob> {
-    let mut asm = Masm::with_capacity(128 + EXPANSION * body.bytecode().len());
+    let mut asm = SPARE_BUFFER.lock().take().unwrap_or_else(|| Masm::with_capacity(8 << 10));
     let tier = Compiling {
         body,
         profile: (level == Level::Profiled).then(|| Profile::of(body).unwrap_or_else(|| Profile::create(body))),
         blocks: Blocks::find(body, &mut asm),
         bci: None,
         instruction: Instruction::Nop,
-        sites: Vec::with_capacity(4 + body.bytecode().len() / 3),
+        members: BodyData::members(body),
+        sites: [2, 4].map(|bytes_per_site| Vec::with_capacity(2 + body.bytecode().len() / bytes_per_site)),
         entries: Vec::new(),
     };
     let stack = OperandStack::new(frame::local(body.head.max_locals.into()));
@@ -66,12 +71,15 @@ pub fn compile(body: BodyRef, level: Level) -> Option<&'static CodeBlob> {
         g.run_from(bci, false);
     }
 
-    let Compiling { mut sites, mut entries, .. } = g.tier;
+    let Compiling { sites: [mut sites, cold_sites], mut entries, .. } = g.tier;
+    sites.extend(cold_sites);
     let offsets =
         sites.iter_mut().map(|site| &mut site.offset).chain(entries.iter_mut().map(|entry| &mut entry.offset));
     offsets.for_each(|offset| *offset = g.asm.offset_of(Label(*offset)));
-    sites.sort_unstable_by_key(|site| site.offset);
-    CompiledCode::install(&g.asm, body, level, &sites, &entries)
+    let blob = CompiledCode::install(&g.asm, body, level, &sites, &entries);
+    g.asm.clear();
+    *SPARE_BUFFER.lock() = Some(g.asm);
+    blob
 }
 
 impl Generator<Compiling> {
@@ -87,7 +95,7 @@ impl Generator<Compiling> {
     fn add_site(&mut self, depth: usize) {
         let bci = self.tier.bci.map_or(ENTERING, |bci| bci as u16);
         let offset = self.asm.here().0;
-        self.tier.sites.push(Site { offset, bci, depth: depth as u16 });
+        self.tier.sites[self.asm.section() as usize].push(Site { offset, bci, depth: depth as u16 });
     }
 
     fn count(&mut self, counter: Option<&AtomicU32>) {
@@ -103,6 +111,11 @@ impl Generator<Compiling> {
 
     fn type_record(&self) -> Option<&'static TypeRecord> {
         self.tier.profile?.record_at(self.bci())
+    }
+
+    fn point_to_type_record(&mut self) {
+        let record = self.type_record().expect("the instruction has a type record");
+        self.asm.copy(TYPE_RECORD, symbols::metadata_word(record).offset);
     }
 
     fn prologue(&mut self) {
@@ -122,11 +135,10 @@ impl Generator<Compiling> {
             self.call_runtime(self.stubs.check_large_frame, &[], None);
             self.asm.binary(BinaryOp::Sub, Word, SP, size - first_part);
         }
-        self.poll();
         if method.access().is_synchronized() {
             self.lock_method(method.is_static().then_some(&|_| symbols::metadata(method.class())));
         }
-        self.count_down(symbols::metadata_word(&body.head.invocation_countdown));
+        self.poll_and_count(symbols::metadata_word(&body.head.invocation_countdown));
         self.add_entry(ENTERING, false);
         self.count(self.tier.profile.map(|profile| &profile.get().invocations));
     }
@@ -155,8 +167,7 @@ impl Generator<Compiling> {
 
     /// Compiles until control leaves or meets code that is compiled already.
     fn run_from(&mut self, mut bci: u32, mut falls_in: bool) {
-        let (body, method) = (self.tier.body, self.tier.body.method());
-        let (bytecode, pool) = (body.bytecode(), body.pool());
+        let bytecode = self.tier.body.bytecode();
         loop {
             self.tier.bci = Some(bci);
             if self.tier.blocks.at(bci).is_some() && !self.start_block(bci, falls_in) {
@@ -164,25 +175,33 @@ impl Generator<Compiling> {
             }
             let (instruction, next) = Instruction::decode(bytecode, bci);
             self.tier.instruction = instruction;
-            match instruction {
-                Instruction::Switch(switch) => self.switch(switch),
-                Instruction::Ldc(index) | Instruction::Ldc2(index)
-                    if let Some(number) = literal_of(pool.get(index)) =>
-                {
-                    self.instruction(Instruction::Const(number), Kind::Void);
-                }
-                _ => {
-                    if let Instruction::Return(_) = instruction {
-                        self.epilogue(method);
-                    }
-                    self.instruction(instruction, templates::detail(&instruction, pool, method.result_kind()));
-                }
-            }
+            self.compile_instruction(instruction, bci);
             if !instruction.falls_through() {
                 return;
             }
             (bci, falls_in) = (next, true);
         }
+    }
+
+    #[inline]
+    fn compile_instruction(&mut self, instruction: Instruction<'static>, bci: u32) {
+        use Instruction::*;
+        let (body, members) = (self.tier.body, self.tier.members);
+        let detail = match instruction {
+            Switch(switch) => return self.switch(switch),
+            Ldc(index) | Ldc2(index) => match literal_of(body.pool().get(index)) {
+                Some(number) => return self.instruction(Const(number), Kind::Void),
+                None => templates::constant_detail(body.pool(), index),
+            },
+            GetField(_) | PutField(_) | GetStatic(_) | PutStatic(_) => members.field_kind(bci),
+            Invoke(..) => members.call_result(bci),
+            Return(_) => {
+                self.epilogue(body.method());
+                body.method().result_kind()
+            }
+            _ => Kind::Void,
+        };
+        self.instruction(instruction, detail);
     }
 
     /// Returns whether the block is still to be compiled.
@@ -201,8 +220,7 @@ impl Generator<Compiling> {
         self.stack.reset(block.depth.unwrap_or(0).into(), self.tier.blocks.non_null_in(&block));
         self.count(block.counter);
         if block.is_loop_header {
-            self.poll();
-            self.count_down(symbols::metadata_word(&self.tier.body.head.back_edge_countdown));
+            self.poll_and_count(symbols::metadata_word(&self.tier.body.head.back_edge_countdown));
             self.add_entry(bci as u16, false);
         }
         true
@@ -264,7 +282,7 @@ impl Tier for Compiling {
     }
 
     fn drop_arguments(g: &mut Generator<Self>) {
-        g.stack.drop_slots(g.tier.instruction.operands_and_result(g.tier.body.pool()).0.into());
+        g.stack.drop_slots(g.tier.members.argument_slots(g.bci()));
         g.asm.load_address(OPERANDS, g.stack.top());
     }
 
@@ -288,7 +306,8 @@ impl Tier for Compiling {
 
     fn branch(g: &mut Generator<Self>, comparison: Comparison, target: u32) {
         let Comparison { size, left, test, right } = comparison;
-        let (taken, not_taken) = (g.counters().first(), g.counters().get(1));
+        let counters = g.counters();
+        let (taken, not_taken) = (counters.first(), counters.get(1));
         let block = g.edge_to(target);
         let label = block.label;
         if taken.is_none() || block.has_one_edge() {
@@ -314,20 +333,21 @@ impl Tier for Compiling {
     }
 
     fn profile_call(g: &mut Generator<Self>) {
-        g.count(g.type_record().map(|record| &record.other).or_else(|| g.counters().first()));
+        g.count(match g.tier.instruction {
+            Instruction::Invoke(kind, _) if is_dispatched(kind) => g.type_record().map(|record| &record.other),
+            _ => g.counters().first(),
+        });
     }
 
-    fn profile_class(g: &mut Generator<Self>) {
-        let Some(record) = g.type_record() else { return };
-        let first = &record.rows[0];
-        let hit = |g: &mut Generator<Self>, miss| {
-            g.asm.branch(U32, SCRATCH, Test::NotEqual, symbols::metadata_word(&first.class), miss);
-            g.count(Some(&first.count));
-        };
-        g.detour(hit, |g| {
-            g.asm.copy(TYPE_RECORD, symbols::metadata_word(record).offset);
-            g.asm.call(g.stubs.helpers.record_class);
-        });
+    fn profile_class(g: &mut Generator<Self>, object: Reg) {
+        g.asm.copy(SCRATCH, object);
+        g.point_to_type_record();
+        g.asm.call(g.stubs.record_class);
+    }
+
+    fn profile_receiver(g: &mut Generator<Self>) {
+        g.point_to_type_record();
+        Self::call_thrower(g, g.stubs.record_receiver);
     }
 
     fn profile_null(g: &mut Generator<Self>) {

@@ -29,7 +29,7 @@ fn is_empty_constructor(mut method: MethodRef) -> bool {
         if method.intrinsic() == Some(Intrinsic::ObjectInit) {
             return true;
         }
-        let code = short_code(method).filter(|_| method.is_constructor() && method.head.argument_slots == 1);
+        let code = (method.head.argument_slots == 1 && method.is_constructor()).then(|| short_code(method)).flatten();
         let Some(&[Load(Kind::Reference, 0), Invoke(InvokeKind::Special, index), Return(_)]) = code.as_deref() else {
             break;
         };

@@ -5,7 +5,10 @@
 //! the middle still works. Operands are in native byte order and ready to use: a local is an offset from the frame
 //! pointer, and a link or a branch target is an address.
 
-use merapi_classfile::{Instruction, InvokeKind, Kind, Literal, MethodDescriptor, Switch, opcode};
+use std::hint::select_unpredictable;
+use std::sync::LazyLock;
+
+use merapi_classfile::{ConstantPool, Instruction, InvokeKind, Kind, Literal, MethodDescriptor, Switch, opcode};
 use merapi_layout::intrinsic::Intrinsic;
 use merapi_layout::link::Link;
 use merapi_runtime::BodyRef;
@@ -16,7 +19,7 @@ use crate::{frame, templates};
 
 pub const COPY_SCALE: u32 = 2;
 
-/// A byte: the slots that a call takes, an increment, or the main operand of an instruction of length 1.
+/// A byte: a call's slots, a field's kind, an increment, or the main operand of an instruction of length 1.
 pub const SMALL_OPERAND: i32 = 1;
 /// The main operand of longer instructions, and a switch's default target.
 pub const OPERAND: i32 = 2;
@@ -52,83 +55,210 @@ fn put_switch(cell: &mut [u8], switch: Switch<'_>, address_of: impl Fn(u32) -> u
     address_of(switch.default())
 }
 
-fn opcode_of(instruction: &Instruction<'_>, original: u8, return_opcode: u8) -> u8 {
-    match (*instruction, original) {
-        (Instruction::Return(_), _) => return_opcode,
-        (_, opcode) if opcode != opcode::WIDE => opcode,
-        (Instruction::Load(kind, _), _) if kind.slots() == 2 => forms::WIDE_LONG_LOAD,
-        (Instruction::Load(..), _) => forms::WIDE_LOAD,
-        (Instruction::Store(kind, _), _) if kind.slots() == 2 => forms::WIDE_LONG_STORE,
-        (Instruction::Store(..), _) => forms::WIDE_STORE,
+fn wide_opcode(instruction: &Instruction<'_>) -> u8 {
+    match *instruction {
+        Instruction::Load(kind, _) if kind.slots() == 2 => forms::WIDE_LONG_LOAD,
+        Instruction::Load(..) => forms::WIDE_LOAD,
+        Instruction::Store(kind, _) if kind.slots() == 2 => forms::WIDE_LONG_STORE,
+        Instruction::Store(..) => forms::WIDE_STORE,
         _ => forms::WIDE_INCREMENT,
     }
 }
 
-/// Fills `copy`, which is zeroed and stays where it is.
-pub fn translate(body: BodyRef, copy: &mut [u8]) {
-    use Instruction::*;
-    let (method, pool, bytecode) = (body.method(), body.pool(), body.bytecode());
-    let start = copy.as_ptr() as usize as u32;
-    let address_of = |bci: u32| start + COPY_SCALE * bci;
-    let link = |index: u16| body.head.links + u32::from(index) * size_of::<Link>() as u32;
-    let return_opcode = match method.intrinsic() {
-        Some(Intrinsic::ObjectInit) => forms::FINALIZING_RETURN,
-        _ if method.access().is_synchronized() => forms::UNLOCKING_RETURN,
-        _ => opcode::RETURN,
-    };
-    let (mut bci, mut sequence_start) = (0, 0);
-    while (bci as usize) < bytecode.len() {
-        let (instruction, next) = Instruction::decode(bytecode, bci);
-        let at = (COPY_SCALE * bci) as usize;
-        let cell = &mut copy[at..(COPY_SCALE * next) as usize];
+/// How to translate a common instruction without a branch, since the processor cannot predict what comes next in
+/// code that it sees once. The operand is `base + scale * x`, where `x` is what follows the opcode.
+#[derive(Clone, Copy)]
+struct Recipe {
+    /// Zero for an instruction that has to be decoded.
+    length: u8,
+    number: u8,
+    small_operand: u8,
+    /// Takes `x` from the four bytes after the opcode, with its sign.
+    shift: u8,
+    mask: i32,
+    scale: i16,
+    base: i16,
+    /// Added to the base.
+    origin: Origin,
+}
+
+#[derive(Clone, Copy)]
+enum Origin {
+    Zero,
+    Links,
+    Instruction,
+}
+
+static RECIPES: LazyLock<[Recipe; 256]> = LazyLock::new(|| std::array::from_fn(|opcode| Recipe::of(opcode as u8)));
+
+impl Recipe {
+    fn of(opcode: u8) -> Self {
+        use Instruction::*;
+        let decoded = Self {
+            length: 0,
+            number: 0,
+            small_operand: 0,
+            shift: 16,
+            mask: -1,
+            scale: 0,
+            base: 0,
+            origin: Origin::Zero,
+        };
+        let Some(instruction) = Instruction::prototype(opcode) else { return decoded };
+        let length = opcode::TABLE[usize::from(opcode)].length;
+        let plain = Self { length, number: Form { opcode, detail: Kind::Void }.number(), ..decoded };
+        let link = Self { mask: 0xffff, scale: size_of::<Link>() as i16, origin: Origin::Links, ..plain };
+        match instruction {
+            Const(Literal::Int(_)) if length > 1 => Self { shift: 40 - 8 * length, scale: 1, ..plain },
+            Const(Literal::Int(value)) => Self { small_operand: value as u8, ..plain },
+            Const(Literal::Long(value)) => Self { small_operand: value as u8, ..plain },
+            Load(kind, index) | Store(kind, index) => {
+                let base = frame::value_of_local(index, kind).offset as i16;
+                Self { small_operand: base as u8, shift: 24, mask: 0xff, scale: -8, base, ..plain }
+            }
+            If(..) | IfInts(..) | IfReferences(..) | IfNull(..) | Goto(_) if length == 3 => {
+                Self { scale: COPY_SCALE as i16, origin: Origin::Instruction, ..plain }
+            }
+            Invoke(InvokeKind::Dynamic, _) => decoded,
+            New(_) | NewReferenceArray(_) | CheckCast(_) | InstanceOf(_) => link,
+            GetStatic(_) | PutStatic(_) | GetField(_) | PutField(_) | Invoke(..) => link,
+            Goto(_) | Increment(..) | Ldc(_) | Ldc2(_) | Return(_) | NewMultiArray(..) => decoded,
+            NewArray(_) | ArrayStore(Kind::Byte) => decoded,
+            _ => plain,
+        }
+    }
+}
+
+struct Translation {
+    body: BodyRef,
+    pool: ConstantPool<'static>,
+    bytecode: &'static [u8],
+    start: u32,
+}
+
+impl Translation {
+    /// Returns the instruction's length.
+    #[inline]
+    fn follow(&self, recipe: &Recipe, bci: usize, cell: &mut [u8]) -> usize {
+        let byte = |at| self.bytecode.get(bci + at).copied().unwrap_or(0);
+        let (opcode, x) = (byte(0), i32::from_be_bytes([byte(1), byte(2), 0, 0]) >> recipe.shift & recipe.mask);
+        let origin = [0, self.body.head.links, self.start + COPY_SCALE * bci as u32][recipe.origin as usize];
+        put(cell, OPERAND, origin.wrapping_add_signed(i32::from(recipe.base) + i32::from(recipe.scale) * x));
+        (cell[0], cell[SMALL_OPERAND as usize]) = (recipe.number, recipe.small_operand);
+        if let opcode::GETSTATIC..=opcode::INVOKEINTERFACE = opcode {
+            self.describe_member(opcode, x as u16, cell);
+        }
+        recipe.length.into()
+    }
+
+    #[inline]
+    fn describe_member(&self, opcode: u8, index: u16, cell: &mut [u8]) {
+        let descriptor = self.pool.descriptor(index);
+        let (detail, small_operand) = if opcode <= opcode::PUTFIELD {
+            (Kind::of(descriptor), Kind::of(descriptor) as u8)
+        } else {
+            let descriptor = MethodDescriptor::new(descriptor);
+            let has_receiver = !matches!(opcode, opcode::INVOKESTATIC | opcode::INVOKEDYNAMIC);
+            (descriptor.return_kind(), descriptor.parameter_slots() as u8 + u8::from(has_receiver))
+        };
+        (cell[0], cell[SMALL_OPERAND as usize]) = (Form { opcode, detail }.number(), small_operand);
+    }
+
+    fn return_form(&self) -> Form {
+        let method = self.body.method();
+        let opcode = match method.intrinsic() {
+            Some(Intrinsic::ObjectInit) => forms::FINALIZING_RETURN,
+            _ if method.access().is_synchronized() => forms::UNLOCKING_RETURN,
+            _ => opcode::RETURN,
+        };
+        Form { opcode, detail: method.result_kind() }
+    }
+
+    /// Returns the instruction's length.
+    fn decode(&self, bci: usize, cell: &mut [u8]) -> usize {
+        use Instruction::*;
+        let (instruction, next) = Instruction::decode(self.bytecode, bci as u32);
+        let (length, is_wide) = (next as usize - bci, self.bytecode[bci] == opcode::WIDE);
+        let address_of = |bci: u32| self.start + COPY_SCALE * bci;
+        let link = |index: u16| self.body.head.links + u32::from(index) * size_of::<Link>() as u32;
+        let opcode = if is_wide { wide_opcode(&instruction) } else { self.bytecode[bci] };
+        let form = match instruction {
+            Return(_) => self.return_form(),
+            Ldc(index) => Form { opcode, detail: templates::constant_detail(self.pool, index) },
+            _ => Form { opcode, detail: Kind::Void },
+        };
+        cell[0] = form.number();
         let operand = match instruction {
-            Const(Literal::Int(value)) => value as u32,
-            Const(Literal::Long(value)) => value as u32,
             Load(kind, index) | Store(kind, index) => frame::value_of_local(index, kind).offset as u32,
             Increment(index, amount) => {
                 cell[SMALL_OPERAND as usize] = amount as u8;
-                if bytecode[bci as usize] == opcode::WIDE {
+                if is_wide {
                     put(cell, SECOND_OPERAND, i32::from(amount) as u32);
                 }
                 frame::local(index.into()).offset as u32
             }
-            If(_, target) | IfInts(_, target) | IfReferences(_, target) | IfNull(_, target) | Goto(target) => {
-                address_of(target)
-            }
+            Goto(target) => address_of(target),
             Switch(switch) => put_switch(cell, switch, address_of),
-            Ldc(index) if bytecode[bci as usize] == opcode::LDC => index.into(),
-            Ldc(index) | Ldc2(index) | GetStatic(index) | PutStatic(index) | GetField(index) | PutField(index) => {
-                link(index)
-            }
-            New(index) | NewReferenceArray(index) | CheckCast(index) | InstanceOf(index) => link(index),
+            Ldc(index) if length == 2 => index.into(),
+            Ldc(index) | Ldc2(index) => link(index),
             NewMultiArray(index, dimensions) => {
                 cell[SMALL_OPERAND as usize] = dimensions;
                 link(index)
             }
-            Invoke(kind, index) => {
-                let slots = MethodDescriptor::new(pool.descriptor(index)).parameter_slots();
-                cell[SMALL_OPERAND as usize] = slots as u8 + u8::from(kind.has_receiver());
-                match kind {
-                    InvokeKind::Dynamic => body.head.call_sites.at(body.call_site_index(bci)).address(),
-                    _ => link(index),
-                }
+            Invoke(_, index) => {
+                self.describe_member(opcode, index, cell);
+                self.body.head.call_sites.at(self.body.call_site_index(bci as u32)).address()
             }
             NewArray(element) => super::array_class_index(element),
-            ArrayStore(Kind::Byte) => super::array_class_index(Kind::Boolean),
+            ArrayStore(_) => super::array_class_index(Kind::Boolean),
             _ => 0,
         };
-        match cell.len() / COPY_SCALE as usize {
-            1 => cell[SMALL_OPERAND as usize] = operand as u8,
-            2 => cell[OPERAND as usize..].copy_from_slice(&(operand as u16).to_ne_bytes()),
-            _ => put(cell, OPERAND, operand),
-        }
-        let opcode = opcode_of(&instruction, bytecode[bci as usize], return_opcode);
-        let number = Form { opcode, detail: templates::detail(&instruction, pool, method.result_kind()) }.number();
-        cell[0] = number;
-        match HANDLERS.extend(copy[sequence_start], number).filter(|_| at != 0) {
-            Some(sequence) => copy[sequence_start] = sequence,
-            None => sequence_start = at,
-        }
-        bci = next;
+        put(cell, main_operand(length.min(3) as u8).0, operand);
+        length
+    }
+}
+
+/// The room that a body's copy needs. Each instruction may write past its end, where the next one then starts.
+pub fn copy_size(body: BodyRef) -> usize {
+    COPY_SCALE as usize * body.bytecode().len() + size_of::<u32>()
+}
+
+/// Fills `copy`, which stays where it is.
+pub fn translate(body: BodyRef, copy: &mut [u8]) {
+    let (bytecode, recipes) = (body.bytecode(), &*RECIPES);
+    let translation = Translation { body, pool: body.pool(), bytecode, start: copy.as_ptr() as usize as u32 };
+    let (mut bci, mut sequence_start, mut sequence) = (0, 0, 0);
+    while let Some(&opcode) = bytecode.get(bci) {
+        let (at, recipe) = (COPY_SCALE as usize * bci, &recipes[usize::from(opcode)]);
+        let cell = &mut copy[at..];
+        bci += if recipe.length == 0 { translation.decode(bci, cell) } else { translation.follow(recipe, bci, cell) };
+        let extended = HANDLERS.extend(sequence, cell[0]);
+        (sequence_start, sequence) = select_unpredictable(extended == 0, (at, cell[0]), (sequence_start, extended));
+        copy[sequence_start] = sequence;
+    }
+}
+
+/// What a body's copy says of the fields and methods that its instructions name. It is much nearer to hand than the
+/// constant pool.
+#[derive(Clone, Copy)]
+pub struct Members(pub &'static [u8]);
+
+impl Members {
+    fn small_operand(self, bci: u32) -> u8 {
+        self.0[(COPY_SCALE * bci) as usize + SMALL_OPERAND as usize]
+    }
+
+    pub fn field_kind(self, bci: u32) -> Kind {
+        Kind::ALL[usize::from(self.small_operand(bci))]
+    }
+
+    /// Of a call, or of a `multianewarray`.
+    pub fn argument_slots(self, bci: u32) -> usize {
+        self.small_operand(bci).into()
+    }
+
+    /// `Int` stands for any result of one slot in an integer register.
+    pub fn call_result(self, bci: u32) -> Kind {
+        HANDLERS.first_form(self.0[(COPY_SCALE * bci) as usize]).detail
     }
 }

@@ -1,6 +1,6 @@
 //! The opcodes of the execution copy.
 //!
-//! A *form* is a JVM opcode with the [`detail`](crate::templates::detail) that its template needs. Opcodes that would
+//! A *form* is a JVM opcode with the type that its template needs and its instruction only names. Opcodes that would
 //! get the same code share a form, and the numbers that this frees go to sequences of forms that often run together.
 
 use merapi_classfile::opcode::*;
@@ -40,7 +40,6 @@ impl Form {
             (IRETURN..=RETURN | UNLOCKING_RETURN, Reference) => Int,
             (GETSTATIC..=INVOKEDYNAMIC | IRETURN..=RETURN | UNLOCKING_RETURN, _) | (LDC | LDC_W, Void) => detail,
             (LDC | LDC_W, _) => Int,
-            (LDC2_W, _) => Long,
             _ => Void,
         };
         let opcode = match opcode {
@@ -117,8 +116,9 @@ pub struct Handlers {
     numbers: [[u8; Kind::ALL.len()]; OPCODES],
     forms: [Form; 256],
     form_count: usize,
-    /// The handler that runs one handler's forms and then one more, or zero.
-    extended: [[u8; 256]; 256],
+    /// Each handler's row in `extended`. Those that start no longer sequence share the first.
+    rows: [u8; 256],
+    extended: [[u8; 256]; 16],
 }
 
 pub static HANDLERS: Handlers = Handlers::new();
@@ -126,8 +126,13 @@ pub static HANDLERS: Handlers = Handlers::new();
 impl Handlers {
     const fn new() -> Self {
         const KINDS: usize = Kind::ALL.len();
-        let mut all =
-            Self { numbers: [[0; KINDS]; OPCODES], forms: [plain(NOP); 256], form_count: 1, extended: [[0; 256]; 256] };
+        let mut all = Self {
+            numbers: [[0; KINDS]; OPCODES],
+            forms: [plain(NOP); 256],
+            form_count: 1,
+            rows: [0; 256],
+            extended: [[0; 256]; 16],
+        };
         let mut at = 0;
         while at < OPCODES * KINDS {
             let form = Form { opcode: (at / KINDS) as u8, detail: Kind::ALL[at % KINDS] }.canonical();
@@ -140,16 +145,20 @@ impl Handlers {
             at += 1;
         }
         assert!(all.form_count + SEQUENCES.len() <= 256, "opcodes have one byte");
-        let mut sequence = 0;
+        let (mut sequence, mut last_row) = (0, 0);
         while sequence < SEQUENCES.len() {
             let forms = SEQUENCES[sequence];
             let (mut prefix, mut next) = (all.number_of(forms[0]), 1);
             while next + 1 < forms.len() {
-                prefix = all.extended[prefix][all.number_of(forms[next])] as usize;
+                prefix = all.extended[all.rows[prefix] as usize][all.number_of(forms[next])] as usize;
                 assert!(prefix != 0, "a sequence's prefix comes before it");
                 next += 1;
             }
-            all.extended[prefix][all.number_of(forms[next])] = (all.form_count + sequence) as u8;
+            if all.rows[prefix] == 0 {
+                last_row += 1;
+                all.rows[prefix] = last_row;
+            }
+            all.extended[all.rows[prefix] as usize][all.number_of(forms[next])] = (all.form_count + sequence) as u8;
             sequence += 1;
         }
         all
@@ -164,8 +173,14 @@ impl Handlers {
         self.forms[..self.form_count].iter().map(std::slice::from_ref).chain(SEQUENCES.iter().copied())
     }
 
+    pub fn first_form(&self, handler: u8) -> Form {
+        let sequence = usize::from(handler).checked_sub(self.form_count);
+        sequence.map_or(self.forms[usize::from(handler)], |sequence| SEQUENCES[sequence][0])
+    }
+
+    /// The handler that runs `handler`'s forms and then `form`, or zero.
     #[inline]
-    pub fn extend(&self, handler: u8, form: u8) -> Option<u8> {
-        Some(self.extended[usize::from(handler)][usize::from(form)]).filter(|&extended| extended != 0)
+    pub fn extend(&self, handler: u8, form: u8) -> u8 {
+        self.extended[usize::from(self.rows[usize::from(handler)])][usize::from(form)]
     }
 }

@@ -7,7 +7,7 @@ mod handlers;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-pub use copy::{COPY_SCALE, translate};
+pub use copy::{COPY_SCALE, Members, copy_size, translate};
 use forms::HANDLERS;
 use handlers::{Interpreting, Tables};
 use merapi_classfile::{BinaryOp, Kind, MethodAccess, opcode};
@@ -78,7 +78,7 @@ impl Generator<Interpreting> {
 
     fn count_and_dispatch(&mut self, countdown: i32) {
         let countdown = self.body_field(countdown);
-        self.count_down(countdown);
+        self.poll_and_count(countdown);
         self.tier.offset = 0;
         self.dispatch_next();
     }
@@ -92,7 +92,6 @@ impl Generator<Interpreting> {
             self.asm.store(Word, frame::local(slot), OPERANDS.at(-8 - 8 * slot as i32));
         }
         self.start_at_copy();
-        self.poll();
         self.count_and_dispatch(offset!(BodyHead, invocation_countdown));
         entry
     }
@@ -122,7 +121,6 @@ impl Generator<Interpreting> {
             g.asm.load(U32, SECOND_SCRATCH, data(offset!(BodyData, frame_size)));
             g.asm.negate(Word, SECOND_SCRATCH);
             g.asm.load_address(SP, FP.at(0).indexed(SECOND_SCRATCH, 0));
-            g.poll();
         };
         self.asm.branch(U32, data(offset!(BodyData, is_plain)), Test::Equal, 0, special);
         grow_frame(self);
@@ -163,7 +161,6 @@ impl Generator<Interpreting> {
         self.start_routine();
         self.asm.bind(self.tier.back_edge);
         self.asm.copy(PC, SCRATCH);
-        self.poll();
         self.count_and_dispatch(offset!(BodyHead, back_edge_countdown));
     }
 

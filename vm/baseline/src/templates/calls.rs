@@ -132,6 +132,17 @@ impl<T: Tier> Generator<T> {
         }
     }
 
+    /// From the first argument register into the first scratch register.
+    fn load_receiver_class(&mut self, may_be_null: bool) {
+        if self.tier.is_profiling() {
+            return T::profile_receiver(self);
+        }
+        if may_be_null {
+            self.null_check(ARGUMENTS[0].into());
+        }
+        heap::load_class(&mut self.asm, SCRATCH, ARGUMENTS[0]);
+    }
+
     fn call_by_link(&mut self, kind: InvokeKind) {
         self.flush();
         if kind == InvokeKind::Static {
@@ -144,9 +155,8 @@ impl<T: Tier> Generator<T> {
         T::drop_arguments(self);
         let receiver = OPERANDS.at(-8);
         if is_dispatched(kind) {
-            self.asm.copy(SCRATCH, receiver);
-            self.null_check(SCRATCH.into());
-            self.load_profiled_class(SCRATCH);
+            self.asm.copy(ARGUMENTS[0], receiver);
+            self.load_receiver_class(true);
         } else {
             if kind.has_receiver() {
                 self.null_check(receiver.into());
@@ -169,21 +179,26 @@ impl<T: Tier> Generator<T> {
             self.stack.mark_non_null(first);
         }
         let mut locations = Locations::default();
-        let placed: SmallVec<[_; 8]> = method.argument_kinds().map(|kind| (kind, locations.next(kind))).collect();
-        let arguments: SmallVec<[_; 8]> = placed.iter().rev().map(|&(kind, place)| (self.pop(kind), place)).collect();
+        let mut arguments = SmallVec::<[_; 8]>::new();
+        let mut below = usize::from(method.head.argument_slots);
+        for kind in method.argument_kinds() {
+            below -= usize::from(kind.slots());
+            arguments.push((self.stack.peek(below), locations.next(kind)));
+        }
+        self.stack.drop_slots(method.head.argument_slots.into());
         self.flush();
         let stack_size = locations.stack_size();
         if stack_size != 0 {
             self.asm.binary(BinaryOp::Sub, Word, SP, stack_size);
         }
         place_arguments(&mut self.asm, &arguments);
-        if needs_null_check {
-            self.null_check(ARGUMENTS[0].into());
-        }
         let callee = if table.is_empty() {
+            if needs_null_check {
+                self.null_check(ARGUMENTS[0].into());
+            }
             symbols::metadata(method)
         } else {
-            self.load_profiled_class(ARGUMENTS[0]);
+            self.load_receiver_class(needs_null_check);
             if table == LinkFlags::VIRTUAL_TABLE {
                 self.asm.load(U32, METHOD, SCRATCH.at(link.operand() as i32));
             } else {

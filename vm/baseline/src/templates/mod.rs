@@ -14,7 +14,7 @@ pub mod stack;
 pub use calls::{linked_method, select_by_link, select_interface_method};
 pub use intrinsics::template_for;
 pub use links::Linked;
-use merapi_classfile::{Condition, ConstantPool, Instruction, InvokeKind, Kind, Literal, MethodDescriptor, Tag};
+use merapi_classfile::{Condition, ConstantPool, Instruction, InvokeKind, Kind, Literal, Tag};
 use merapi_layout::call::RuntimeCall;
 use merapi_layout::link::Link;
 use merapi_layout::thread::ThreadHead;
@@ -56,7 +56,7 @@ pub trait Tier: Sized {
 
     /// Calls a runtime stub. The stack is at home.
     fn call_stub(g: &mut Generator<Self>, stub: u32);
-    /// Calls a stub that never returns. The stack is given up.
+    /// Calls a stub that can do nothing else with the frame than throw. The stack is then given up.
     fn call_thrower(g: &mut Generator<Self>, stub: u32);
     /// Calls Java code, which preserves no register. The stack is at home.
     fn call_java(g: &mut Generator<Self>, target: Operand);
@@ -68,14 +68,16 @@ pub trait Tier: Sized {
     fn branch(g: &mut Generator<Self>, comparison: Comparison, target: u32);
     fn jump(g: &mut Generator<Self>, target: u32);
 
-    /// Whether the methods below record anything. Each keeps the first scratch register and the allocated ones.
+    /// Whether the methods below record anything. Each keeps the allocated registers.
     fn is_profiling(&self) -> bool {
         false
     }
     fn profile_call(_: &mut Generator<Self>) {}
-    /// The class is in the first scratch register.
-    fn profile_class(_: &mut Generator<Self>) {}
     fn profile_null(_: &mut Generator<Self>) {}
+    /// Also loads the object's class into the first scratch register.
+    fn profile_class(_: &mut Generator<Self>, _object: Reg) {}
+    /// The same for the first argument register, but throws if it is null.
+    fn profile_receiver(_: &mut Generator<Self>) {}
 }
 
 pub struct Generator<T> {
@@ -85,26 +87,16 @@ pub struct Generator<T> {
     pub tier: T,
 }
 
-/// Stands as the [`detail`] of an `ldc` of a class, whose link names the class instead of a cell.
+/// Stands as the detail of an `ldc` of a class, whose link names the class instead of a cell.
 pub const CLASS_CONSTANT: Kind = Kind::Void;
 
-/// The type that a template needs and that its instruction only names: of a field, a constant or a result.
-#[inline]
-pub fn detail(instruction: &Instruction<'_>, pool: ConstantPool<'_>, method_result: Kind) -> Kind {
-    use Instruction::*;
-    match *instruction {
-        GetField(index) | PutField(index) | GetStatic(index) | PutStatic(index) => Kind::of(pool.descriptor(index)),
-        Invoke(_, index) => MethodDescriptor::new(pool.descriptor(index)).return_kind().widened(),
-        Ldc(index) if pool.tag(index) == Tag::Class => CLASS_CONSTANT,
-        Ldc(_) => Kind::Int,
-        Ldc2(_) => Kind::Long,
-        Return(_) => method_result,
-        _ => Kind::Void,
-    }
+pub fn constant_detail(pool: ConstantPool<'_>, index: u16) -> Kind {
+    if pool.tag(index) == Tag::Class { CLASS_CONSTANT } else { Kind::Int }
 }
 
 impl<T: Tier> Generator<T> {
-    /// Emits any instruction but a switch, whose table each tier keeps in its own way.
+    /// Emits any instruction but a switch, whose table each tier keeps in its own way. `detail` is the type that the
+    /// instruction only names: of a field, of a constant, or of the result of a call or of the method.
     pub fn instruction(&mut self, instruction: Instruction<'_>, detail: Kind) {
         use Instruction::*;
         match instruction {
@@ -113,7 +105,8 @@ impl<T: Tier> Generator<T> {
                 let bits = T::literal(self, literal);
                 self.push(literal.kind(), bits);
             }
-            Ldc(index) | Ldc2(index) => self.load_constant(index, detail),
+            Ldc(index) => self.load_constant(index, detail),
+            Ldc2(index) => self.load_constant(index, Kind::Long),
             Load(kind, index) => {
                 let local = T::local(self, index, kind);
                 self.push(kind, local);
@@ -176,11 +169,11 @@ impl<T: Tier> Generator<T> {
 
     /// Emits a slow path, which must not fall off its end, and returns its start.
     pub fn cold(&mut self, path: impl FnOnce(&mut Self)) -> Label {
-        let section = self.asm.switch_to(Section::Cold);
-        debug_assert_eq!(section, Section::Hot, "slow paths do not nest");
+        debug_assert_eq!(self.asm.section(), Section::Hot, "slow paths do not nest");
+        self.asm.switch_to(Section::Cold);
         let start = self.asm.here();
         path(self);
-        self.asm.switch_to(section);
+        self.asm.switch_to(Section::Hot);
         start
     }
 
@@ -234,19 +227,13 @@ impl<T: Tier> Generator<T> {
         object
     }
 
-    /// Stops for a safepoint, or throws if the stack is full.
-    pub fn poll(&mut self) {
-        let poll = THREAD.at(offset!(ThreadHead, poll));
-        let stub = self.stubs.runtime(RuntimeCall::Poll);
-        self.detour(
-            |g, slow| g.asm.branch(Size::Word, SP, Test::Below, poll, slow),
-            |g| g.call_runtime(stub, &[], None),
-        );
-    }
-
-    /// Counts a call or a turn of a loop, and asks the tiering policy when the countdown runs out.
-    pub fn count_down(&mut self, countdown: Mem) {
-        self.detour(|g, slow| g.asm.count_down(countdown, slow), |g| g.call_runtime(g.stubs.countdown_over, &[], None));
+    /// Polls, counts a call or a turn of a loop, and asks the tiering policy when the countdown runs out.
+    pub fn poll_and_count(&mut self, countdown: Mem) {
+        let check = |g: &mut Self, slow| {
+            g.asm.branch(Size::Word, SP, Test::Below, THREAD.at(offset!(ThreadHead, poll)), slow);
+            g.asm.count_down(countdown, slow);
+        };
+        self.detour(check, |g| g.call_runtime(g.stubs.poll_or_countdown, &[], None));
     }
 }
 

@@ -121,9 +121,12 @@ impl<T: Tier> Generator<T> {
     }
 
     /// Loads the object's class into the first scratch register.
-    pub(super) fn load_profiled_class(&mut self, object: Reg) {
-        heap::load_class(&mut self.asm, SCRATCH, object);
-        T::profile_class(self);
+    fn load_profiled_class(&mut self, object: Reg) {
+        if self.tier.is_profiling() {
+            T::profile_class(self, object)
+        } else {
+            heap::load_class(&mut self.asm, SCRATCH, object)
+        }
     }
 
     /// Tests the object on top of the stack, which stays there. A null resolves nothing.

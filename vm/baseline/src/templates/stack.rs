@@ -126,6 +126,10 @@ impl OperandStack {
     }
 
     /// `below` counts slots from the top.
+    pub fn peek(&self, below: usize) -> Operand {
+        self.operand(self.depth() - 1 - below)
+    }
+
     pub fn is_non_null(&self, below: usize) -> bool {
         self.slot_is_non_null(self.depth() - 1 - below)
     }

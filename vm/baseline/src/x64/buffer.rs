@@ -31,7 +31,7 @@ pub(super) enum Patch {
 
 pub struct Masm {
     bytes: Vec<u8>,
-    section: Section,
+    pub(super) section: Section,
     other_section: Vec<u8>,
     labels: Vec<LabelState>,
     patches: Vec<(Position, Patch)>,
@@ -46,6 +46,15 @@ impl Masm {
             labels: Vec::with_capacity(bytes / 16),
             patches: Vec::with_capacity(bytes / 16),
         }
+    }
+
+    /// Empties the buffer for another piece of code.
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.other_section.clear();
+        self.labels.clear();
+        self.patches.clear();
+        self.section = Section::Hot;
     }
 
     fn position(&self) -> Position {
@@ -81,11 +90,11 @@ impl Masm {
         self.final_offset(self.labels[label.0 as usize].position.expect("every label that is used gets bound"))
     }
 
-    pub(super) fn set_section(&mut self, section: Section) -> Section {
+    pub(super) fn set_section(&mut self, section: Section) {
         if section != self.section {
             swap(&mut self.bytes, &mut self.other_section);
         }
-        std::mem::replace(&mut self.section, section)
+        self.section = section;
     }
 
     pub(super) fn patch(&mut self, patch: Patch) {
@@ -137,7 +146,10 @@ impl Masm {
             Operand::Mem(mem) => (mem.base.map_or(0, |reg| reg.0), mem.index.map_or(0, |reg| reg.0)),
             Operand::Const(_) => unreachable!("a constant has no ModRM form"),
         };
-        let mut code = Bytes::default();
+        // The instruction is built in place, in more room than it can need, to spare a check for each byte.
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(&[0; 16]);
+        let mut code = Bytes { bytes: self.bytes.last_chunk_mut().expect("room was just made"), length: 0 };
         code.push_if(opcode > 0xffff, (opcode >> 16) as u8);
         let rex = u8::from(size == Size::Word) << 3 | reg >> 3 << 2 | index >> 3 << 1 | base >> 3;
         let is_byte = matches!(size, Size::I8 | Size::U8);
@@ -148,21 +160,18 @@ impl Masm {
             Operand::Mem(mem) => code.push_address((reg & 7) << 3, mem),
             _ => code.push(0xc0 | (reg & 7) << 3 | base & 7),
         }
-        // A copy of fixed size is much quicker than one of the exact length.
-        let end = self.bytes.len() + code.length;
-        self.bytes.extend_from_slice(&code.bytes);
+        let end = start + code.length;
         self.bytes.truncate(end);
     }
 }
 
 /// One instruction.
-#[derive(Default)]
-struct Bytes {
-    bytes: [u8; 16],
+struct Bytes<'a> {
+    bytes: &'a mut [u8; 16],
     length: usize,
 }
 
-impl Bytes {
+impl Bytes<'_> {
     #[inline]
     fn push_if(&mut self, wanted: bool, byte: u8) {
         self.bytes[self.length % 16] = byte;

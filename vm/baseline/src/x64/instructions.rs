@@ -239,8 +239,12 @@ impl Assembler for Masm {
         self.bind_label(label);
     }
 
-    fn switch_to(&mut self, section: Section) -> Section {
-        self.set_section(section)
+    fn section(&self) -> Section {
+        self.section
+    }
+
+    fn switch_to(&mut self, section: Section) {
+        self.set_section(section);
     }
 
     fn align_entry(&mut self) {
