@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 
 use merapi_optimizer::ir::{Constant, Graph, Op, StateId, Type, Value};
+use merapi_optimizer::vm::ObjectId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::flow::Flow;
@@ -115,7 +116,8 @@ impl<'a> Recorder<'a> {
             let fields =
                 fields.map(|field| (field.offset, field.kind, self.source(graph, flow, field.value))).collect();
             let (class, length, locks) = (object.class, object.length, object.locks);
-            self.objects.push(VirtualObject { scope: index, name, class, length, locks, fields });
+            let cache = object.cache.map(|cache| (PackedSource::new(self.constant_object(cache.array)), cache.lowest));
+self.objects.push(VirtualObject { scope: index, name, class, length, locks, fields, cache });
         }
         self.refer_to(Referent::Method(state.site.method));
         let lock = self.source(graph, flow, state.lock);
@@ -150,15 +152,17 @@ impl<'a> Recorder<'a> {
                 Constant::Long(long) => Source::WideConstant(self.constant(long as u64)),
                 Constant::Double(bits) => Source::WideConstant(self.constant(bits)),
                 Constant::Null => Source::ReferenceConstant(self.constant(0u64)),
-                Constant::Object(object) => {
-                    let slot = self.refer_to(Referent::Object(object));
-                    Source::ReferenceConstant(self.constant(slot))
-                }
+                Constant::Object(object) => self.constant_object(object),
             },
             (_, Type::Reference) => Source::Reference(self.home(flow, value)),
             (_, Type::Long | Type::Double) => Source::Wide(self.home(flow, value)),
             _ => Source::Narrow(self.home(flow, value)),
         })
+    }
+
+    fn constant_object(&mut self, object: ObjectId) -> Source {
+        let slot = self.refer_to(Referent::Object(object));
+        Source::ReferenceConstant(self.constant(slot))
     }
 
     fn constant(&mut self, bits: impl Into<u64>) -> u16 {

@@ -95,6 +95,8 @@ pub struct VirtualObject {
     pub length: Option<u32>,
     pub locks: u32,
     pub fields: Box<[(u32, Kind, PackedSource)]>,
+    /// For a box: the array of those that `valueOf` shares, and the value of its first.
+    pub cache: Option<(PackedSource, i32)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]

@@ -61,6 +61,15 @@ fn read(thread: &Thread, frame: &OptimizedFrame, source: PackedSource) -> Word {
     }
 }
 
+/// What `valueOf` would have given for a small value. Storing that value in it again changes nothing.
+fn shared_box(thread: &Thread, frame: &OptimizedFrame, description: &VirtualObject) -> Option<Handle> {
+    let ((cache, lowest), &(_, kind, value)) = (description.cache?, description.fields.first()?);
+    let (Word::Object(cache), Word::Bits(bits)) = (read(thread, frame, cache), read(thread, frame, value)) else { return None };
+    let value = if kind == Kind::Long { bits as i64 } else { (bits as i32).into() };
+    let index = usize::try_from(value.checked_sub(lowest.into())?).ok().filter(|&index| index < cache.length())?;
+    cache.element(thread, index)
+}
+
 /// The objects whose allocation the optimiser had removed, now made.
 struct Materialized<'a> {
     descriptions: &'a [VirtualObject],
@@ -72,6 +81,9 @@ impl<'a> Materialized<'a> {
         let fields = descriptions.iter().flat_map(|description| &description.fields);
         let values: Vec<_> = fields.map(|&(.., source)| read(thread, frame, source)).collect();
         let allocate = |description: &VirtualObject| {
+            if let Some(shared) = shared_box(thread, frame, description) {
+                return Ok(shared);
+            }
             // SAFETY: the frame keeps the classes that its code names loaded.
             let class = unsafe { Class::at(description.class.0) };
             match description.length {

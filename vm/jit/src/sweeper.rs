@@ -29,7 +29,8 @@ fn free_unused(running: &FxHashSet<usize>) {
 }
 
 pub(crate) fn sweep_if_due(thread: &mut Thread) {
-    if REGISTRY.lock().retired_bytes > SWEEP_BYTES.min(code_cache::capacity() / 16) {
+    // A perf map cannot say that an address has been reused.
+    if !is_on(flag::WritePerfMap) && REGISTRY.lock().retired_bytes > SWEEP_BYTES.min(code_cache::capacity() / 16) {
         stop_the_world(thread, |stopped| free_unused(&running_code(stopped)));
     }
 }
