@@ -17,7 +17,7 @@ use std::ops::ControlFlow;
 use merapi_classfile::Kind;
 use merapi_layout::thread::Resume;
 use merapi_runtime::frames::{Activation, Frame, FrameFormat};
-use merapi_runtime::{BodyRef, JavaThread, Thread, calls, exceptions, linking, monitor};
+use merapi_runtime::{BodyRef, ClassRef, JavaThread, Thread, calls, exceptions, linking, monitor};
 
 use crate::assembler::Mem;
 use crate::body_data::BodyData;
@@ -140,6 +140,14 @@ impl FrameFormat for TemplateFormat {
     ) -> ControlFlow<()> {
         let frame = TemplateFrame::of(frame);
         visit(Activation::in_body(frame.body, frame.bci.unwrap_or(0)))
+    }
+
+    fn is_movable(&self) -> bool {
+        true
+    }
+
+    fn visit_classes(&self, frame: &Frame, visit: &mut dyn FnMut(ClassRef)) {
+        visit(TemplateFrame::of(frame).body.class());
     }
 
     fn local_slot(&self, frame: &Frame, index: u16) -> Option<*mut usize> {

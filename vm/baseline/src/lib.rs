@@ -8,6 +8,7 @@ mod adapters;
 mod assembler;
 mod body_data;
 mod compiler;
+mod continuations;
 mod convention;
 mod deoptimization;
 mod entries;

@@ -20,7 +20,7 @@ use crate::convention::{self, Location, Locations, arguments_as_slots, place_arg
 use crate::frame::TemplateFrame;
 use crate::stubs::{self, stub, stubs};
 use crate::target::{CALL_SCRATCH, FLOAT_RESULT, FP, LINK, METHOD, Masm, OPERANDS, PC, RESULT, SCRATCH, THREAD};
-use crate::{shortcuts, symbols};
+use crate::{continuations, shortcuts, symbols};
 
 /// Calls into Rust preserve these.
 const HANDLES: Reg = OPERANDS;
@@ -176,6 +176,10 @@ impl Wrapper {
 /// Finds a native method's function and makes the method's entry call it.
 pub fn bind(thread: &mut Thread, method: MethodRef) -> JavaResult<()> {
     static WRAPPERS: SharedStubs<Wrapper> = SharedStubs::new();
+    if let Some(entry) = continuations::entry_of(method) {
+        method.head.entry.store(entry as usize, SeqCst);
+        return Ok(());
+    }
     let binding = method.bind_native(thread)?;
     let as_passed = |kind: Kind| if kind == Kind::Long { Kind::Int } else { kind.widened() };
     let wrapper = Wrapper {

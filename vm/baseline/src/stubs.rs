@@ -76,6 +76,10 @@ impl FrameFormat for Transparent {
         ControlFlow::Continue(())
     }
 
+    fn is_movable(&self) -> bool {
+        true
+    }
+
     fn catch(&self, _: &mut Thread, _: &Frame) -> Option<Resume> {
         None
     }

@@ -72,16 +72,8 @@ pub(crate) fn deoptimize_on_return(stopped: &Stopped, is_invalid: impl Fn(&Code)
     let frames = stopped.threads().iter().flat_map(|thread| thread.frames());
     for physical in frames.filter(|frame| std::ptr::addr_eq(frame.format(), &FORMAT.0)) {
         // SAFETY: the frame has our format.
-        let frame = unsafe { OptimizedFrame::of(&physical) };
-        let returns = frame.stop.is_some_and(|stop| !matches!(stop.kind, StopKind::Exit { .. }));
-        if returns && !frame.is_invalid && is_invalid(frame.code) {
-            let diversion = physical.blob.start() + frame.optimized.tables.invalid_return_offset as usize;
-            // SAFETY: the thread is stopped, every frame with a stop has this home, and the return address lies just
-            // below the frame.
-            unsafe {
-                *frame.home(Home::RETURN_ADDRESS) = physical.pc;
-                *(physical.sp as *mut usize).sub(1) = diversion;
-            }
+        if is_invalid(unsafe { OptimizedFrame::of(&physical) }.code) {
+            FORMAT.0.abandon_code(&physical);
         }
     }
 }
@@ -108,8 +100,29 @@ impl FrameFormat for OptimizedFormat {
     }
 
     fn visit_classes(&self, frame: &Frame, visit: &mut dyn FnMut(ClassRef)) {
+        // SAFETY: installing sets the word, and the code outlives its frames.
+        let code = unsafe { &*(frame.blob.data.load(Acquire) as *const Code) };
+        visit(code.body.class());
+        code.optimized.iter().flat_map(|optimized| &optimized.classes).copied().for_each(visit);
+    }
+
+    fn is_movable(&self) -> bool {
+        true
+    }
+
+    fn abandon_code(&self, physical: &Frame) {
         // SAFETY: the frame has our format.
-        unsafe { OptimizedFrame::of(frame) }.optimized.classes.iter().copied().for_each(visit);
+        let frame = unsafe { OptimizedFrame::of(physical) };
+        let returns = frame.stop.is_some_and(|stop| !matches!(stop.kind, StopKind::Exit { .. }));
+        if returns && !frame.is_invalid {
+            let diversion = physical.blob.start() + frame.optimized.tables.invalid_return_offset as usize;
+            // SAFETY: no thread is running the frame, every frame with a stop has this home, and the return address
+            // lies just below the frame.
+            unsafe {
+                *frame.home(Home::RETURN_ADDRESS) = physical.pc;
+                *(physical.sp as *mut usize).sub(1) = diversion;
+            }
+        }
     }
 
     fn catch(&self, thread: &mut Thread, physical: &Frame) -> Option<Resume> {

@@ -147,6 +147,7 @@ fn invalidate(thread: &mut Thread, broken: impl Fn(&Reliances) -> Dependents) {
         let is_invalid = |code: &Code| invalid.iter().any(|other| other.id == code.id);
         invalid.iter().filter(|code| registry.discard(code.label)).for_each(|_| report::invalidated());
         registry.reliances.retain(|code| !is_invalid(code));
+        registry.invalidate_frozen_frames(is_invalid);
         frames::deoptimize_on_return(stopped, is_invalid);
     });
 }
@@ -177,6 +178,7 @@ impl Listener for Watcher {
         let invalid: Vec<_> = registry.all_current().filter(|code| is_invalid(code)).map(|code| code.label).collect();
         invalid.into_iter().for_each(|label| _ = registry.discard(label));
         registry.reliances.retain(|code| !is_invalid(code));
+        registry.invalidate_frozen_frames(is_invalid);
         frames::deoptimize_on_return(stopped, is_invalid);
     }
 

@@ -139,6 +139,12 @@ impl Registry {
         }
     }
 
+    /// Makes continuations abandon the retired code that `is_invalid` accepts, when they next run.
+    pub fn invalidate_frozen_frames(&self, is_invalid: impl Fn(&Code) -> bool) {
+        let frozen = self.retired.iter().filter(|code| code.blob.may_have_frozen_frames());
+        frozen.filter(|code| is_invalid(code)).for_each(|code| code.blob.invalidate());
+    }
+
     /// Frees the retired code that `is_free` accepts.
     ///
     /// # Safety

@@ -25,7 +25,11 @@ fn running_code(stopped: &Stopped) -> FxHashSet<usize> {
 
 fn free_unused(running: &FxHashSet<usize>) {
     // SAFETY: callers have stopped the world, and listed the code of every frame.
-    unsafe { REGISTRY.lock().free_retired(|code| !running.contains(&code.blob.start())) };
+    unsafe {
+        REGISTRY
+            .lock()
+            .free_retired(|code| !running.contains(&code.blob.start()) && !code.blob.may_have_frozen_frames())
+    };
 }
 
 pub(crate) fn sweep_if_due(thread: &mut Thread) {

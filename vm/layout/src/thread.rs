@@ -68,7 +68,11 @@ pub struct ThreadHead {
     pub last_frame: Cell<usize>,
     /// For a native wrapper, an address inside it, so that its own frame is walked. Runtime stubs store zero.
     pub last_pc: Cell<usize>,
+    /// A runtime stub's stack pointer at its call into Rust.
+    pub last_sp: Cell<usize>,
     pub state: AtomicU32,
+    /// How many calls of `Continuation.pin` are in force.
+    pub pins: Cell<u32>,
     /// The exception that a native method left, or that is on its way to a handler. A root.
     pub exception: Cell<usize>,
     /// One past the last handle. A handle, like a JNI local reference, is the address of a word here that holds a

@@ -105,7 +105,7 @@ runtime_calls! {
     }
     RegisterFinalizer(thread, object: Handle) { objects::register_finalizer(thread, object).map(|()| 0) }
     MonitorEnter(thread, object: Handle) {
-        monitor::enter(thread, object);
+        monitor::enter_from_stub(thread, object);
         Ok(0)
     }
     MonitorExit(thread, object: Handle) { monitor::exit(thread, object).map(|()| 0) }

@@ -28,6 +28,8 @@ pub struct CodeBlob {
     /// For whoever generated the code. Writing it often is slow, since it shares a cache line with the code.
     pub data: AtomicUsize,
     code_size: u32,
+    was_frozen: AtomicBool,
+    is_invalid: AtomicBool,
 }
 
 impl CodeBlob {
@@ -44,6 +46,29 @@ impl CodeBlob {
 
     pub fn size(&self) -> usize {
         self.code_size as usize
+    }
+
+    /// Frames in a continuation that has yielded cannot be found, so their code stays until its class is unloaded.
+    #[inline]
+    pub fn keep_for_frozen_frames(&self) {
+        if !self.may_have_frozen_frames() {
+            self.was_frozen.store(true, Ordering::Relaxed);
+        }
+    }
+
+    #[inline]
+    pub fn may_have_frozen_frames(&self) -> bool {
+        self.was_frozen.load(Ordering::Relaxed)
+    }
+
+    /// Says, while the world is stopped, that frozen frames must not run the code again.
+    pub fn invalidate(&self) {
+        self.is_invalid.store(true, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub fn is_invalid(&self) -> bool {
+        self.is_invalid.load(Ordering::Relaxed)
     }
 
     /// Fills the blob, before any thread can run it.
@@ -153,7 +178,15 @@ fn allocate_within(limit: usize, code_size: usize, format: &'static dyn FrameFor
     let start = CACHE.lock().take(size, limit)?;
     let header = start as *mut CodeBlob;
     // SAFETY: the range was free, and is aligned and large enough.
-    unsafe { header.write(CodeBlob { format, data: AtomicUsize::new(0), code_size: code_size as u32 }) };
+    unsafe {
+        header.write(CodeBlob {
+            format,
+            data: AtomicUsize::new(0),
+            code_size: code_size as u32,
+            was_frozen: false.into(),
+            is_invalid: false.into(),
+        })
+    };
     (start..start + size).step_by(GRANULE).for_each(|address| granule(address).store(start as u32, Ordering::Release));
     // SAFETY: just written.
     Some(unsafe { &*header })

@@ -59,8 +59,16 @@ pub trait FrameFormat: Sync {
         None
     }
 
-    /// Visits the classes that the frame's code names besides those of its activations, if they can be unloaded.
+    /// Visits at least the classes that the code of a Java method's frame needs and that can be unloaded.
     fn visit_classes(&self, _frame: &Frame, _visit: &mut dyn FnMut(ClassRef)) {}
+
+    /// Whether the frame still works when a continuation copies it to another thread's stack.
+    fn is_movable(&self) -> bool {
+        false
+    }
+
+    /// Keeps a frame from going back to code that has become [invalid](CodeBlob::invalidate).
+    fn abandon_code(&self, _frame: &Frame) {}
 
     /// The next frame. One through which Rust called Java answers with [`Frame::at_anchor`] of what it saved.
     fn caller(&self, frame: &Frame) -> Option<Frame> {
@@ -99,6 +107,13 @@ impl Frame {
     pub fn format(&self) -> &'static dyn FrameFormat {
         self.blob.format()
     }
+
+    pub fn for_each_activation(&self, mut visit: impl FnMut(Activation)) {
+        let _ = self.format().visit_activations(self, &mut |activation| {
+            visit(activation);
+            ControlFlow::Continue(())
+        });
+    }
 }
 
 /// These are for the current thread, or for one that is stopped at a safepoint.
@@ -111,7 +126,8 @@ impl JavaThread {
         std::iter::successors(top, |frame| frame.format().caller(frame))
     }
 
-    /// Visits every activation, innermost first, until `visit` breaks with the result.
+    /// Visits every activation, innermost first, until `visit` breaks with the result. While a virtual thread is
+    /// mounted, only its own are visited.
     #[inline]
     pub fn find_activation<T>(&self, mut visit: impl FnMut(Activation) -> Option<T>) -> Option<T> {
         let mut found = None;

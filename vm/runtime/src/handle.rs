@@ -266,6 +266,11 @@ impl GlobalHandle {
         Self(roots::add(Owner::Strong, Some(object.raw())))
     }
 
+    /// The object's address right now.
+    pub fn raw(&self) -> ObjectRef {
+        self.0.object().expect("the root is strong")
+    }
+
     pub fn local(&self, thread: &Thread) -> Handle {
         thread.load_root(self.0).expect("the root is strong")
     }

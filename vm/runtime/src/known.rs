@@ -207,6 +207,11 @@ pub mod hidden {
         MEMBER_NAME_LINK: u64 = 8;
         /// The address of a resolved member's method or field.
         MEMBER_NAME_MEMBER: u32 = 16;
+        /// A yielded continuation's frames, and what it waits for.
+        CHUNK_WORDS: Reference = 8;
+        CHUNK_REFERENCES: Reference = 12;
+        CHUNK_MONITOR: Reference = 16;
+        CHUNK_WAIT: u32 = 20;
     }
 
     /// Where a boot class's hidden fields end, and which of them are references.
@@ -216,6 +221,7 @@ pub mod hidden {
             b"java/lang/ClassLoader" => (LOADER_RETAINED.get() + 4, vec![LOADER_RETAINED]),
             b"java/lang/Module" => (MODULE_DATA.get() + 8, vec![]),
             b"java/lang/invoke/MemberName" => (MEMBER_NAME_MEMBER.get() + 4, vec![]),
+            b"jdk/internal/vm/StackChunk" => (CHUNK_WAIT.get() + 4, vec![CHUNK_WORDS, CHUNK_REFERENCES, CHUNK_MONITOR]),
             _ => return None,
         })
     }

@@ -251,7 +251,7 @@ impl<T: Tier> Generator<T> {
         self.asm.copy(SCRATCH, object);
         self.detour(
             |g, slow| g.asm.call_helper(g.stubs.helpers.lock, slow),
-            |g| g.call_runtime(g.stubs.runtime(RuntimeCall::MonitorEnter), &[SCRATCH.into()], None),
+            |g| g.call_runtime(crate::continuations::monitor_enter_stub(), &[SCRATCH.into()], None),
         );
     }
 

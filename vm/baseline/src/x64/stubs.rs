@@ -54,6 +54,7 @@ pub fn runtime_stub(asm: &mut Masm, function: usize, kind: StubKind, resume: u32
     }
     asm.store(Word, LAST_FRAME, FP);
     asm.store(Word, LAST_PC, 0);
+    asm.store(Word, THREAD.at(offset!(ThreadHead, last_sp)), SP);
     asm.copy(RCX, THREAD);
     asm.call(function as i64);
     let returns = asm.near_label();

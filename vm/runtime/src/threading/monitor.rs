@@ -14,35 +14,66 @@ use merapi_layout::object::header::{CONTENDED, LOCKED};
 use merapi_layout::thread::RECURSIVE_LOCK;
 use parking_lot::{Mutex, MutexGuard};
 
+use super::continuation::monitors::{self as unmounting, Unmounted};
 use super::waiting::{Deadline, Status};
-use crate::{Handle, JavaResult, JavaThread, Thread, Thrown, exceptions, objects};
+use crate::{Handle, JavaResult, JavaThread, Object, Thread, Thrown, exceptions, objects};
 
 const BUCKETS: usize = 256;
 /// Rounds of spinning before a thread sleeps. Each pauses twice as long as the last, to leave the owner its cache line.
 const SPIN_ROUNDS: u32 = 8;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Wants {
-    Entry,
-    Notification,
+pub(super) enum Waiter {
+    Thread(&'static JavaThread),
+    Unmounted(Unmounted),
 }
 
-struct Waiter {
-    thread: &'static JavaThread,
-    wants: Wants,
-}
+/// A waiter, with its object's identity hash.
+struct Queued(i32, Waiter);
 
-impl Waiter {
-    fn is(&self, object: ObjectRef, wants: Wants) -> bool {
-        self.wants == wants && self.thread.awaited_monitor() == Some(object)
-    }
+struct Queues {
+    /// OS threads come first. Waking a virtual thread instead could leave every carrier asleep here.
+    entering: VecDeque<Queued>,
+    waiting: VecDeque<Queued>,
 }
 
 /// Waiters by their object's identity hash. Only running threads look, so no object moves meanwhile.
-static QUEUES: [Mutex<VecDeque<Waiter>>; BUCKETS] = [const { Mutex::new(VecDeque::new()) }; BUCKETS];
+static QUEUES: [Mutex<Queues>; BUCKETS] =
+    [const { Mutex::new(Queues { entering: VecDeque::new(), waiting: VecDeque::new() }) }; BUCKETS];
 
-fn queue_of(thread: &Thread, object: ObjectRef) -> MutexGuard<'static, VecDeque<Waiter>> {
-    QUEUES[objects::identity_hash_raw(thread, object) as usize % BUCKETS].lock()
+fn queues_of(thread: &Thread, object: ObjectRef) -> (i32, MutexGuard<'static, Queues>) {
+    let hash = objects::identity_hash_raw(thread, object);
+    (hash, QUEUES[hash as usize % BUCKETS].lock())
+}
+
+impl Queued {
+    fn is_for(&self, hash: i32, object: ObjectRef) -> bool {
+        let awaited = || match &self.1 {
+            Waiter::Thread(thread) => thread.awaited_monitor(),
+            Waiter::Unmounted(thread) => thread.monitor().map(Object::raw),
+        };
+        self.0 == hash && awaited() == Some(object)
+    }
+}
+
+impl Queues {
+    fn add_entering(&mut self, queued: Queued) {
+        let place = match queued.1 {
+            Waiter::Thread(_) => self.entering.partition_point(|other| matches!(other.1, Waiter::Thread(_))),
+            Waiter::Unmounted(_) => self.entering.len(),
+        };
+        self.entering.insert(place, queued);
+    }
+
+    /// For a thread that has got the lock after queueing: the next unlock must wake whoever is left.
+    fn pass_on_contention(&self, hash: i32, object: ObjectRef) {
+        if self.entering.iter().any(|queued| queued.is_for(hash, object)) {
+            object.header_word().fetch_or(CONTENDED, Ordering::Relaxed);
+        }
+    }
+}
+
+fn take_first(queue: &mut VecDeque<Queued>, is_wanted: impl Fn(&Queued) -> bool) -> Option<Queued> {
+    queue.remove(queue.iter().position(is_wanted)?)
 }
 
 #[inline]
@@ -85,11 +116,28 @@ pub fn try_enter(thread: &Thread, object: ObjectRef) -> bool {
     true
 }
 
+/// Puts on the lock stack an object whose header is already locked for this thread.
+pub(super) fn adopt(thread: &Thread, object: ObjectRef) {
+    push(thread, object.address() + if position(thread, object).is_some() { RECURSIVE_LOCK } else { 0 });
+}
+
 pub fn enter(thread: &mut Thread, object: Handle) {
+    enter_unless(thread, object, |_, _| false);
+}
+
+/// As [`enter`], but a virtual thread may yield instead, and return from the runtime stub once it has the lock.
+pub(crate) fn enter_from_stub(thread: &mut Thread, object: Handle) {
+    enter_unless(thread, object, unmounting::enter);
+}
+
+fn enter_unless(thread: &mut Thread, object: Handle, takes_over: fn(&mut Thread, Handle) -> bool) {
     if try_enter(thread, object.raw()) {
         return;
     }
     if !spin(object.raw()) {
+        if takes_over(thread, object) {
+            return;
+        }
         thread.awaited_monitor.store(object.raw().address() as u64, Ordering::Relaxed);
         lock_queued(thread, object);
     }
@@ -103,50 +151,60 @@ fn spin(object: ObjectRef) -> bool {
     })
 }
 
+/// Locks the object's header and says so, or else queues a waiter for the next unlock.
+pub(super) fn lock_or_queue(thread: &Thread, object: ObjectRef, waiter: impl FnOnce() -> Waiter) -> bool {
+    let (hash, mut queues) = queues_of(thread, object);
+    let claim = |word| Some(word | if word & LOCKED == 0 { LOCKED } else { CONTENDED });
+    let (Ok(before) | Err(before)) = object.header_word().fetch_update(Ordering::AcqRel, Ordering::Relaxed, claim);
+    if before & LOCKED == 0 {
+        queues.pass_on_contention(hash, object);
+    } else {
+        queues.add_entering(Queued(hash, waiter()));
+    }
+    before & LOCKED == 0
+}
+
 /// Locks the header of the thread's awaited monitor, sleeping as needed, and stops awaiting it.
 fn lock_queued(thread: &mut Thread, object: Handle) {
     let shared = thread.shared();
-    let mut is_locked = try_lock(object.raw());
-    if !is_locked {
-        shared.statistics.times_blocked.fetch_add(1, Ordering::Relaxed);
-        thread.set_status(Status::Blocked);
-    }
-    while !is_locked {
-        let mut queue = queue_of(thread, object.raw());
-        let claim = |word| Some(word | if word & LOCKED == 0 { LOCKED } else { CONTENDED });
-        let (Ok(before) | Err(before)) =
-            object.raw().header_word().fetch_update(Ordering::AcqRel, Ordering::Relaxed, claim);
-        if before & LOCKED == 0 {
-            break;
-        }
+    let waiter = || {
         shared.dequeued.store(false, Ordering::Relaxed);
-        queue.push_back(Waiter { thread: shared, wants: Wants::Entry });
-        drop(queue);
+        Waiter::Thread(shared)
+    };
+    let mut has_slept = false;
+    while !lock_or_queue(thread, object.raw(), waiter) {
+        if !std::mem::replace(&mut has_slept, true) {
+            shared.statistics.times_blocked.fetch_add(1, Ordering::Relaxed);
+            thread.set_status(Status::Blocked);
+        }
         thread.blocked(|| {
             while !shared.dequeued.load(Ordering::Acquire) {
                 shared.wakeup.wait(None);
             }
         });
-        is_locked = try_lock(object.raw()) || spin(object.raw());
+        if try_lock(object.raw()) || spin(object.raw()) {
+            let (hash, queues) = queues_of(thread, object.raw());
+            queues.pass_on_contention(hash, object.raw());
+            break;
+        }
     }
     thread.set_status(Status::Runnable);
     shared.awaited_monitor.store(0, Ordering::Relaxed);
-    let object = object.raw();
-    if queue_of(thread, object).iter().any(|waiter| waiter.is(object, Wants::Entry)) {
-        object.header_word().fetch_or(CONTENDED, Ordering::Relaxed);
-    }
 }
 
 fn unlock(thread: &Thread, object: ObjectRef) {
     if object.header_word().fetch_and(!(LOCKED | CONTENDED), Ordering::AcqRel) & CONTENDED == 0 {
         return;
     }
-    let mut queue = queue_of(thread, object);
-    let successor = queue.iter().position(|waiter| waiter.is(object, Wants::Entry));
-    if let Some(Waiter { thread: successor, .. }) = successor.and_then(|index| queue.remove(index)) {
-        successor.dequeued.store(true, Ordering::Release);
-        drop(queue);
-        successor.wakeup.set();
+    let (hash, mut queues) = queues_of(thread, object);
+    match take_first(&mut queues.entering, |queued| queued.is_for(hash, object)) {
+        Some(Queued(_, Waiter::Thread(successor))) => {
+            successor.dequeued.store(true, Ordering::Release);
+            drop(queues);
+            successor.wakeup.set();
+        }
+        Some(Queued(_, Waiter::Unmounted(successor))) => successor.wake(),
+        None => {}
     }
 }
 
@@ -197,19 +255,33 @@ pub fn wait(thread: &mut Thread, object: Handle, timeout: Option<Duration>) -> J
     let shared = thread.shared();
     shared.awaited_monitor.store(object.raw().address() as u64, Ordering::Relaxed);
     shared.dequeued.store(false, Ordering::Relaxed);
-    queue_of(thread, object.raw()).push_back(Waiter { thread: shared, wants: Wants::Notification });
-    let status = if timeout.is_some() { Status::WaitingTimed } else { Status::Waiting };
-    thread.set_status(status);
-    unlock(thread, object.raw());
+    thread.set_status(if timeout.is_some() { Status::WaitingTimed } else { Status::Waiting });
+    release_to_wait(thread, object.raw(), Waiter::Thread(shared));
     thread.wait_until(Deadline::after(timeout), || shared.dequeued.load(Ordering::Acquire));
-
-    let mut queue = queue_of(thread, object.raw());
-    let own = queue.iter().position(|waiter| waiter.thread.address() == shared.address());
-    let was_notified = own.and_then(|index| queue.remove(index)).is_none_or(|waiter| waiter.wants == Wants::Entry);
-    drop(queue);
+    let is_own = |waiter: &Waiter| matches!(waiter, Waiter::Thread(it) if it.address() == shared.address());
+    let was_notified = shared.dequeued.load(Ordering::Acquire) || leave_queues(thread, object.raw(), is_own);
     lock_queued(thread, object);
     // A notification is never lost: a thread that was also interrupted returns normally with its flag still set.
     if was_notified { Ok(()) } else { thread.throw_if_interrupted(None) }
+}
+
+/// Queues a waiter for a notification, and unlocks the object's header however often it was entered.
+pub(super) fn release_to_wait(thread: &Thread, object: ObjectRef, waiter: Waiter) {
+    let (hash, mut queues) = queues_of(thread, object);
+    queues.waiting.push_back(Queued(hash, waiter));
+    drop(queues);
+    unlock(thread, object);
+}
+
+/// Takes a waiter out of whichever queue it is in, and says whether it had left that for notifications.
+pub(super) fn leave_queues(thread: &Thread, object: ObjectRef, is_own: impl Fn(&Waiter) -> bool) -> bool {
+    let (hash, mut queues) = queues_of(thread, object);
+    let is_own = |queued: &Queued| queued.0 == hash && is_own(&queued.1);
+    let was_notified = take_first(&mut queues.waiting, is_own).is_none();
+    if was_notified {
+        take_first(&mut queues.entering, is_own);
+    }
+    was_notified
 }
 
 pub fn notify(thread: &mut Thread, object: Handle) -> JavaResult<()> {
@@ -229,11 +301,17 @@ fn notify_at_most(thread: &mut Thread, object: Handle, count: usize) -> JavaResu
     if object.hash_word().load(Ordering::Relaxed) == 0 {
         return Ok(());
     }
-    for waiter in
-        queue_of(thread, object).iter_mut().filter(|waiter| waiter.is(object, Wants::Notification)).take(count)
-    {
-        waiter.wants = Wants::Entry;
-        waiter.thread.set_status(Status::Blocked);
+    let (hash, mut queues) = queues_of(thread, object);
+    let mut passed = 0;
+    for _ in 0..count {
+        let found = queues.waiting.range(passed..).position(|queued| queued.is_for(hash, object));
+        passed += found.unwrap_or(0);
+        let Some(queued) = found.and_then(|_| queues.waiting.remove(passed)) else { break };
+        match &queued.1 {
+            Waiter::Thread(waiter) => waiter.set_status(Status::Blocked),
+            Waiter::Unmounted(waiter) => waiter.notify(),
+        }
+        queues.add_entering(queued);
         object.header_word().fetch_or(CONTENDED, Ordering::Relaxed);
     }
     Ok(())

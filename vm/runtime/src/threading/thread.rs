@@ -184,8 +184,10 @@ impl JavaThread {
 
     /// Visits the classes that a stopped thread's frames need.
     pub fn visit_active_classes(&self, visit: &mut dyn FnMut(ClassRef)) {
-        self.for_each_activation(|activation| visit(activation.method.class()));
-        self.frames().for_each(|frame| frame.format().visit_classes(&frame, visit));
+        for frame in self.frames() {
+            frame.for_each_activation(|activation| visit(activation.method.class()));
+            frame.format().visit_classes(&frame, visit);
+        }
     }
 }
 
