@@ -177,7 +177,7 @@ impl Executor for Entries {
     }
 
     fn link_polymorphic(&self, method: MethodRef) {
-        if method.access().is_abstract() {
+        if method.intrinsic().is_none() {
             // SAFETY: the bytes are fresh.
             unsafe { self.link(method, method.class().arena().stub_bytes(ENTRY_STUB_SIZE)) };
         } else {

@@ -79,8 +79,12 @@ pub struct ThreadHead {
     /// full address; null is the null handle. Native wrappers push their arguments and restore this afterwards.
     /// Every kind of JNI reference is read by clearing its two lowest bits and loading the word there.
     pub handle_top: Cell<usize>,
-    /// The `java.lang.Thread`. A root.
+    /// The platform `java.lang.Thread`. A root.
     pub object: Cell<usize>,
+    /// What `Thread.currentThread` returns: `object`, or the virtual thread that it carries. A root.
+    pub current_object: Cell<usize>,
+    /// An `Object[]` that `ScopedValue` keeps for the current thread. A root.
+    pub scoped_value_cache: Cell<usize>,
     pub resume: Cell<Resume>,
     /// For generated code to pass values to stubs. Not roots.
     pub scratch: [Cell<u64>; 4],

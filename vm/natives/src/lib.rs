@@ -4,6 +4,7 @@
 mod entry;
 
 pub mod agents;
+mod foreign;
 mod invoke;
 mod jni;
 mod jvm;

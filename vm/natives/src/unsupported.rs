@@ -30,3 +30,9 @@ unsupported! {
     JVM_DefineArchivedModules JVM_DumpClassListToFile JVM_DumpDynamicArchive JVM_LogLambdaFormInvoker
     JVM_LookupLambdaProxyClassFromArchive JVM_RegisterLambdaProxyClassForArchiving
 }
+
+// The first is needed only where the VM clears a thread's bindings, which Merapi never does. The others need
+// continuations, or serve thread dumps in JSON.
+unsupported! {
+    JVM_FindScopedValueBindings JVM_SetStackWalkContinuation JVM_TakeVirtualThreadListToUnblock JVM_CreateThreadSnapshot
+}

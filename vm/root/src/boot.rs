@@ -84,9 +84,8 @@ fn start_library(thread: &mut Thread) -> JavaResult<()> {
 fn create_main_thread(thread: &mut Thread) -> JavaResult<()> {
     let class = known::THREAD_GROUP_CLASS.load(thread)?;
     let system = invoke::construct(thread, class, "()V", &[])?;
-    let arguments = [Value::Object(None), system.into(), strings::from_str(thread, "main")?.into()];
-    let group =
-        invoke::construct(thread, class, "(Ljava/lang/Void;Ljava/lang/ThreadGroup;Ljava/lang/String;)V", &arguments)?;
+    let arguments = [system.into(), strings::from_str(thread, "main")?.into()];
+    let group = invoke::construct(thread, class, "(Ljava/lang/ThreadGroup;Ljava/lang/String;)V", &arguments)?;
     // `initPhase1` adds it to the group.
     lifecycle::give_object(thread, group, Some("main"), false)?;
     crate::invocation::set_main_group(group);

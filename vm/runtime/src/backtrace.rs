@@ -144,11 +144,15 @@ pub(crate) fn fill_reserved(thread: &Thread, throwable: Handle) {
 
 /// The remembered frames, innermost first. They stay valid while `throwable` is reachable.
 pub fn entries(thread: &Thread, throwable: Handle) -> Vec<Entry> {
-    let trace = throwable.get(thread).reference(&known::THROWABLE_BACKTRACE);
+    let depth = throwable.read(&known::THROWABLE_DEPTH) as usize;
+    entries_in(throwable.get(thread).reference(&known::THROWABLE_BACKTRACE), depth)
+}
+
+/// As [`entries`], given the throwable's `backtrace` and `depth`.
+pub fn entries_in(trace: Option<crate::Object<'_>>, depth: usize) -> Vec<Entry> {
     let words = trace
         .and_then(|it| if it.class().head.shape == Shape::ReferenceArray { it.element(0).load() } else { Some(it) });
     let words = words.map_or(&[][..], |words| words.elements::<u64>());
-    let depth = throwable.read(&known::THROWABLE_DEPTH) as usize;
     // SAFETY: reflection cannot reach the field, and the trace keeps its classes loaded.
     words.iter().take(depth).take_while(|&&word| word != 0).map(|&word| unsafe { Entry::decode(word) }).collect()
 }

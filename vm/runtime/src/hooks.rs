@@ -16,7 +16,8 @@ pub trait Executor: Sync {
     fn link_methods(&self, class: ClassRef);
 
     /// Gives its entries to a method that the runtime made: an abstract one, or an `invokeBasic` or `linkTo*` for one
-    /// erased descriptor. The `linkTo*` methods are static and their last parameter is the `MemberName`.
+    /// erased descriptor. The `linkTo*` methods are static and their last parameter is the `MemberName`. The exception
+    /// is `linkToNative`, which is no intrinsic but an ordinary native method.
     fn link_polymorphic(&self, method: MethodRef);
 
     /// Gives a method that has lost its body the entries of one that has never run. The world is stopped.

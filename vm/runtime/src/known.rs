@@ -123,6 +123,9 @@ known! {
         CLASS_MODULE: Reference = "module",
         CLASS_COMPONENT_TYPE: Reference = "componentType",
         CLASS_DATA: Reference = "classData",
+        CLASS_MODIFIERS: u16 = "modifiers",
+        CLASS_IS_PRIMITIVE: u8 = "primitive",
+        CLASS_PROTECTION_DOMAIN: Reference = "protectionDomain",
     }
     pub STRING = "java/lang/String" { STRING_VALUE: Reference = "value", STRING_CODER: u8 = "coder" }
     pub SYSTEM = "java/lang/System" { SYSTEM_SECURITY: Reference = "security" }
@@ -136,14 +139,9 @@ known! {
     pub MODULE = "java/lang/Module" { MODULE_LOADER: Reference = "loader", MODULE_NAME: Reference = "name" }
     pub THREAD = "java/lang/Thread" {
         THREAD_NAME: Reference = "name",
-        THREAD_GROUP: Reference = "group",
         THREAD_ID: i64 = "tid",
         THREAD_EETOP: u64 = "eetop",
-        THREAD_STATUS: i32 = "threadStatus",
-        THREAD_PRIORITY: i32 = "priority",
-        THREAD_DAEMON: u8 = "daemon",
         THREAD_INTERRUPTED: u8 = "interrupted",
-        THREAD_STACK_SIZE: i64 = "stackSize",
         THREAD_PARK_BLOCKER: Reference = "parkBlocker",
     }
     pub THREAD_GROUP_CLASS = "java/lang/ThreadGroup" { THREAD_GROUP_PARENT: Reference = "parent" }
@@ -212,6 +210,8 @@ pub mod hidden {
         CHUNK_REFERENCES: Reference = 12;
         CHUNK_MONITOR: Reference = 16;
         CHUNK_WAIT: u32 = 20;
+        /// The address of the method that a `ResolvedMethodName` stands for.
+        RESOLVED_METHOD: u32 = 8;
     }
 
     /// Where a boot class's hidden fields end, and which of them are references.
@@ -222,6 +222,7 @@ pub mod hidden {
             b"java/lang/Module" => (MODULE_DATA.get() + 8, vec![]),
             b"java/lang/invoke/MemberName" => (MEMBER_NAME_MEMBER.get() + 4, vec![]),
             b"jdk/internal/vm/StackChunk" => (CHUNK_WAIT.get() + 4, vec![CHUNK_WORDS, CHUNK_REFERENCES, CHUNK_MONITOR]),
+            b"java/lang/invoke/ResolvedMethodName" => (RESOLVED_METHOD.get() + 4, vec![]),
             _ => return None,
         })
     }

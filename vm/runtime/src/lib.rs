@@ -21,6 +21,7 @@ pub mod loading;
 pub mod metadata;
 pub mod mirror;
 pub mod objects;
+mod release;
 pub mod shutdown;
 pub mod signals;
 pub mod strings;
@@ -36,6 +37,7 @@ pub use loading::loader::Loader;
 use merapi_flags::VmOptions;
 pub use merapi_layout::meta::Meta;
 pub use metadata::{Body, BodyRef, Class, ClassRef, Field, FieldRef, Method, MethodRef};
+pub use release::Release;
 pub use threading::thread::{JavaThread, Thread};
 pub use threading::{monitor, safepoint};
 
@@ -47,8 +49,18 @@ pub fn options() -> &'static VmOptions {
     OPTIONS.get().expect("the runtime has started")
 }
 
+static RELEASE: OnceLock<&'static Release> = OnceLock::new();
+
+/// What is particular to the JDK that the VM runs.
+#[inline]
+pub fn release() -> &'static Release {
+    RELEASE.get().expect("the runtime has started")
+}
+
 /// Reserves the VM's memory and opens the boot class path. No class is loaded yet.
 pub fn start(options: VmOptions) -> Result<(), String> {
+    let release = Release::of(options.jdk.feature)?;
+    RELEASE.get_or_init(|| release);
     OPTIONS.set(options).map_err(|_| "A Java VM was already created in this process")?;
     signals::survive_failed_writes();
     metadata::metaspace::start()?;

@@ -26,8 +26,22 @@ pub(crate) fn create(thread: &mut Thread, class: ClassRef) -> JavaResult<Handle>
     mirror.set_reference(&known::CLASS_LOADER_OF_CLASS, class.loader().object(thread));
     mirror.set_reference(&known::CLASS_MODULE, class.module().object(thread));
     mirror.set_reference(&known::CLASS_COMPONENT_TYPE, class.component().map(|component| component.mirror(thread)));
+    if crate::release().mirrors_describe_classes {
+        mirror.write(&known::CLASS_MODIFIERS, class.modifiers().bits());
+        mirror.write(&known::CLASS_IS_PRIMITIVE, class.is_primitive().into());
+    }
+    if let Some(component) = class.component() {
+        set_protection_domain(mirror, component.mirror(thread).reference(thread, hidden::MIRROR_PROTECTION_DOMAIN));
+    }
     class.head.mirror.store(Some(roots::add(Owner::Class(class.head_pointer()), Some(mirror.raw()))));
     Ok(mirror)
+}
+
+pub(crate) fn set_protection_domain(mirror: Handle, domain: Option<Handle>) {
+    mirror.set_reference(hidden::MIRROR_PROTECTION_DOMAIN, domain);
+    if crate::release().mirrors_describe_classes {
+        mirror.set_reference(&known::CLASS_PROTECTION_DOMAIN, domain);
+    }
 }
 
 /// Makes `owner` keep `other` loaded, where no object says so.

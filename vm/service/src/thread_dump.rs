@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use merapi_flags::log;
+use merapi_runtime::threading::fields;
 use merapi_runtime::threading::waiting::Status;
 use merapi_runtime::{Handle, Thread, known, mirror, options};
 
@@ -57,8 +58,8 @@ fn write_heading(f: &mut Formatter<'_>, one: &Snapshot) -> fmt::Result {
         "\"{}\" #{}{} prio={} os_prio=0 cpu={:.2}ms tid={:#018x} nid={:#x} {activity}  [{:#018x}]",
         one.name,
         one.object.read(&known::THREAD_ID),
-        if one.object.read(&known::THREAD_DAEMON) == 0 { "" } else { " daemon" },
-        one.object.read(&known::THREAD_PRIORITY),
+        if fields::DAEMON.read(one.object) == 0 { "" } else { " daemon" },
+        fields::PRIORITY.read(one.object),
         threads::cpu_time(one.shared).unwrap_or_default().as_secs_f64() * 1e3,
         one.shared.address(),
         one.shared.os_id(),

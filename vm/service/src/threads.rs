@@ -7,6 +7,7 @@ use std::{fs, mem};
 use merapi_classfile::{MethodAccess, mutf8};
 use merapi_runtime::frames::Activation;
 use merapi_runtime::safepoint::{self, Stopped};
+use merapi_runtime::threading::fields;
 use merapi_runtime::threading::waiting::Status;
 use merapi_runtime::{Handle, JavaThread, Reference, Thread, gc, known, strings};
 
@@ -123,7 +124,7 @@ fn snapshot_one(thread: &Thread, other: &'static JavaThread, object: Handle, dep
         shared: other,
         object,
         name: object.get(thread).reference(&known::THREAD_NAME).map(strings::to_string).unwrap_or_default(),
-        status: object.read(&known::THREAD_STATUS),
+        status: fields::STATUS.read(object),
         is_in_native: other.state() == merapi_layout::thread::state::NATIVE,
         last_frame: other.head.last_frame.get(),
         frames: activations.iter().take(depth).map(|activation| frame(thread, activation)).collect(),

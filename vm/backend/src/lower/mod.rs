@@ -161,7 +161,7 @@ impl Lowering<'_, '_> {
                 return Some(self.class_of(object));
             }
             Op::MirrorOf => return Some(self.mirror_of(args[0])),
-            Op::CurrentThread => return Some(self.load_thread(offset_of!(ThreadHead, object))),
+            Op::CurrentThread => return Some(self.load_thread(offset_of!(ThreadHead, current_object))),
             Op::CaughtException => {
                 let exception = self.load_thread(offset_of!(ThreadHead, exception));
                 let null = self.word(0);

@@ -19,7 +19,7 @@ pub fn template_for<T>(method: MethodRef) -> Option<Template<T>> {
     use Intrinsic::*;
     Some(match method.intrinsic()? {
         GetClass => Generator::get_class,
-        CurrentThread => |g, _| g.push(Kind::Reference, THREAD.at(offset!(ThreadHead, object))),
+        CurrentThread => |g, _| g.push(Kind::Reference, THREAD.at(offset!(ThreadHead, current_object))),
         IsArray => Generator::is_array,
         IsInstance => Generator::is_instance,
         RefersTo => Generator::refers_to,

@@ -171,6 +171,7 @@ static TABLE: &[Entry] = table! {
         writes "getChars" "([BII[CI)V" => strings::get_chars,
     }
     "java/lang/StringCoding" {
+        reads "countPositives" "([BII)I" => strings::count_positives,
         reads "hasNegatives" "([BII)Z" => strings::has_negatives,
         writes "implEncodeISOArray" "([BI[BII)I" => strings::encode_bytes_as_latin1,
         writes "implEncodeAsciiArray" "([CI[BII)I" => strings::encode_chars_as_ascii,

@@ -1,5 +1,9 @@
 //! Searching, comparing and recoding the contents of strings: Latin-1 bytes, or UTF-16 units in a byte array.
 
+use std::sync::LazyLock;
+
+use merapi_runtime::KnownClass;
+
 use memchr::{memchr, memmem};
 
 use super::arrays::{Hashed, common_prefix, polynomial_hash};
@@ -97,6 +101,11 @@ routine! {
         found.map_or(-1, |index| start + index as i32)
     }
 
+    fn count_positives(bytes: Array<u8>, from: i32, length: i32) -> i32 {
+        let bytes = bytes.part(from, length)?;
+        if bytes.is_ascii() { length } else { bytes.iter().take_while(|byte| byte.is_ascii()).count() as i32 }
+    }
+
     fn has_negatives(array: Array<u8>, start: i32, length: i32) -> bool {
         !array.part(start, length)?.is_ascii()
     }
@@ -120,11 +129,11 @@ routine! {
     }
 
     fn compress_chars(source: Array<u16>, from: i32, target: Array<u8>, at: i32, length: i32) -> i32 {
-        if narrow(source.into_other(from, target, at, length)?, 0xff) == length { length } else { 0 }
+        compressed(narrow(source.into_other(from, target, at, length)?, 0xff), length)
     }
 
     fn compress_bytes(source: Array<u8>, from: i32, target: Array<u8>, at: i32, length: i32) -> i32 {
-        if narrow_utf16_bytes(source, from, target, at, length)? == length { length } else { 0 }
+        compressed(narrow_utf16_bytes(source, from, target, at, length)?, length)
     }
 
     fn encode_bytes_as_latin1(source: Array<u8>, from: i32, target: Array<u8>, at: i32, length: i32) -> i32 {
@@ -138,4 +147,12 @@ routine! {
     fn encode_chars_as_ascii(source: Array<u16>, from: i32, target: Array<u8>, at: i32, length: i32) -> i32 {
         narrow(source.into_other(from, target, at, length)?, 0x7f)
     }
+}
+
+/// What `compress` returns when `count` of `length` characters fit. A failure gave zero until an update of JDK 21.
+fn compressed(count: i32, length: i32) -> i32 {
+    static UTF16: KnownClass = KnownClass::new("java/lang/StringUTF16");
+    static COUNTS: LazyLock<bool> =
+        LazyLock::new(|| UTF16.get().declared_method(b"coderFromArrayLen", b"([BI)B").is_some());
+    if count == length || *COUNTS { count } else { 0 }
 }

@@ -9,7 +9,6 @@ use merapi_runtime::{ClassRef, Handle, Loader, Thread, known};
 use super::environment::{Capabilities, Environment};
 use super::interface::{Error, Out, Outcome, Results, c_string, hand_over, optional_c_string, require};
 use crate::entry::JniRef;
-use crate::jvm::classes::modifiers;
 use crate::jvm::reflection::members::generic_signature;
 
 const VERIFIED_AND_PREPARED: i32 = 1 | 2;
@@ -83,7 +82,7 @@ functions! {
         text.set(c_string(class.attributes().find(class.pool(), "SourceDebugExtension").ok_or(Error::ABSENT_INFORMATION)?)?)
     }
     51 GetClassModifiers => |_, (_, _), class: ClassRef, answer: Out<i32>| {
-        answer.set((modifiers(class) | class.access() & ClassAccess::SUPER).bits().into())
+        answer.set((class.modifiers() | class.access() & ClassAccess::SUPER).bits().into())
     }
     52 GetClassMethods => |_, (_, _), class: ClassRef, count: Out<i32>, array: Out<*mut usize>| {
         hand_over(&Vec::from_iter(prepared(class)?.methods().pointers().map(|it| it.address() as usize)), count, array)

@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_void};
 
 use merapi_layout::thread::state;
 use merapi_runtime::frames::Activation;
+use merapi_runtime::threading::fields;
 use merapi_runtime::threading::lifecycle;
 use merapi_runtime::threading::waiting::Status;
 use merapi_runtime::{Handle, JavaThread, Reference, Thread, known, strings};
@@ -54,7 +55,7 @@ pub struct StackInfo {
 
 /// `Thread.threadStatus` already has JVMTI's bits.
 fn state_of(current: &Thread, object: Handle) -> i32 {
-    let status = object.read(&known::THREAD_STATUS);
+    let status = fields::STATUS.read(object);
     let Some(other) = lifecycle::of(object) else { return status };
     let is_in_native =
         status == Status::Runnable as i32 && other.state() == state::NATIVE && other.address() != current.address();
@@ -116,19 +117,19 @@ functions! {
         let name = object.get(thread).reference(&known::THREAD_NAME).map(strings::to_modified_utf8).unwrap_or_default();
         // SAFETY: both are fields of the agent's structure.
         unsafe {
-            results.put(&raw mut (*place).group, object.reference(thread, &known::THREAD_GROUP));
+            results.put(&raw mut (*place).group, fields::GROUP.reference(thread, object));
             results.put(&raw mut (*place).context_loader, object.reference(thread, &CONTEXT_LOADER));
         }
-        let (priority, is_daemon) = (object.read(&known::THREAD_PRIORITY), object.read(&known::THREAD_DAEMON) != 0);
+        let (priority, is_daemon) = (fields::PRIORITY.read(object), fields::DAEMON.read(object) != 0);
         info.set(ThreadInfo { name: c_string(&name)?, priority, is_daemon, group: JniRef::NULL, context_loader: JniRef::NULL })
     }
     12 RunAgentThread => |own, (thread, _), object: ThreadObject, function: usize, argument: usize, priority: i32| {
         type Start = unsafe extern "C" fn(&Environment, Env, *mut c_void);
         require(function != 0, Error::NULL_POINTER)?;
         require((1..=10).contains(&priority), Error::INVALID_PRIORITY)?;
-        require(object.0.read(&known::THREAD_STATUS) == Status::New as i32, Error::INVALID_THREAD)?;
-        object.0.write(&known::THREAD_PRIORITY, priority);
-        object.0.write(&known::THREAD_DAEMON, 1);
+        require(fields::STATUS.read(object.0) == Status::New as i32, Error::INVALID_THREAD)?;
+        fields::PRIORITY.write(object.0, priority);
+        fields::DAEMON.write(object.0, 1);
         // SAFETY: JVMTI gives the function this signature.
         let run = move |env, _| unsafe { std::mem::transmute::<usize, Start>(function)(own, env, argument as *mut c_void) };
         lifecycle::spawn(thread, object.0, move |thread| events::call_agent(thread, [], run)).map_err(|_| Error::OUT_OF_MEMORY)

@@ -75,7 +75,7 @@ pub(super) fn set_field(thread: &Thread, member: Handle, field: FieldRef, wanted
     set(thread, member, field.class(), kind, flags, field.address(), link);
 }
 
-fn flags_of(method: MethodRef) -> i32 {
+pub(crate) fn flags_of(method: MethodRef) -> i32 {
     let sort = if method.is_constructor() { IS_CONSTRUCTOR } else { IS_METHOD };
     let sensitivity = if method.annotations().contains(Annotations::CALLER_SENSITIVE) { CALLER_SENSITIVE } else { 0 };
     i32::from(method.access().bits()) | sort | sensitivity

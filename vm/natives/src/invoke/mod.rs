@@ -10,6 +10,7 @@ use merapi_runtime::{
     ClassRef, FieldRef, Handle, JavaResult, Thread, Thrown, Value, exceptions, hooks, known, objects,
 };
 
+pub(crate) use self::resolution::descriptor_of;
 use crate::entry::{Native, Unused};
 use crate::jvm::object_array;
 use crate::jvm::reflection::members;

@@ -24,7 +24,7 @@ pub(super) fn is_linked_by_library(method: MethodRef) -> bool {
 }
 
 /// The descriptor of a member's type: a `MethodType`, a `Class`, or a descriptor already.
-fn descriptor_of(thread: &Thread, of_type: Handle) -> Option<Vec<u8>> {
+pub(crate) fn descriptor_of(thread: &Thread, of_type: Handle) -> Option<Vec<u8>> {
     if known::CLASS.is(of_type.class()) {
         return Some(mirror::class_of(of_type).descriptor());
     }

@@ -19,6 +19,7 @@ use crate::library::binding;
 const NO_SUCH_METHOD: &str = "java/lang/NoSuchMethodError";
 
 known! {
+    VIRTUAL_THREAD = "java/lang/BaseVirtualThread" {}
     NATIVE_LIBRARIES = "jdk/internal/loader/NativeLibraries" {}
     CLASS_LOADER = "java/lang/ClassLoader" { SYSTEM_LOADER: merapi_runtime::Reference = "scl" }
 }
@@ -109,6 +110,10 @@ fn register(thread: &mut Thread, class: ClassRef, native: &JNINativeMethod) -> J
 }
 
 entries! {
+    pub fn is_virtual_thread(_, object: Option<Handle>) -> bool {
+        object.is_some_and(|object| VIRTUAL_THREAD.is_supertype_of(object.class()))
+    }
+
     pub fn define(thread, name: Option<&CStr>, loader: Option<Handle>, bytes: *const u8, length: i32) -> JavaResult<ClassRef> {
         // SAFETY: JNI requires that many bytes.
         let bytes = if length > 0 { unsafe { std::slice::from_raw_parts(bytes, length as usize) } } else { &[] };

@@ -1,7 +1,7 @@
 //! The Java Native Interface.
 
 mod arrays;
-mod buffers;
+pub(crate) mod buffers;
 mod calls;
 pub(crate) mod classes;
 mod errors;

@@ -27,6 +27,10 @@ fn with_utf<R>(chars: Chars<'_>, then: impl FnOnce(&[u8]) -> R) -> R {
     }
 }
 
+fn encoded_length(chars: Chars<'_>) -> usize {
+    chars.units().map(mutf8::unit_length).sum()
+}
+
 entries! {
     pub fn new(thread, units: *const u16, length: i32) -> JavaResult<Handle> {
         // SAFETY: JNI requires that many units, which may be none at a null pointer.
@@ -42,8 +46,12 @@ entries! {
         Chars::of(string.get(thread)).units().len() as i32
     }
 
+    pub fn long_utf_length(thread, string: Handle) -> usize {
+        encoded_length(Chars::of(string.get(thread)))
+    }
+
     pub fn utf_length(thread, string: Handle) -> i32 {
-        Chars::of(string.get(thread)).units().map(mutf8::unit_length).sum::<usize>().min(i32::MAX as usize - 1) as i32
+        encoded_length(Chars::of(string.get(thread))).min(i32::MAX as usize - 1) as i32
     }
 
     pub fn get_chars(thread, string: Handle, is_copy: *mut u8) -> JavaResult<*mut u16> {

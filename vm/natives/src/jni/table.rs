@@ -1,11 +1,11 @@
 //! The JNI function table.
 
-use jni_sys::JNINativeInterface__9;
+use jni_sys::JNINativeInterface__24;
 
 use super::{arrays, buffers, calls, classes, errors, fields, java_vm, references, strings};
 
 const SLOT_SIZE: usize = size_of::<*const ()>();
-const SLOTS: usize = size_of::<JNINativeInterface__9>() / SLOT_SIZE;
+const SLOTS: usize = size_of::<JNINativeInterface__24>() / SLOT_SIZE;
 const RESERVED_SLOTS: usize = 4;
 
 struct Table([*const (); SLOTS]);
@@ -23,7 +23,7 @@ macro_rules! table {
         static TABLE: Table = {
             let (mut slots, mut filled) = ([std::ptr::null(); SLOTS], RESERVED_SLOTS);
             $($(
-                slots[std::mem::offset_of!(JNINativeInterface__9, $slot) / SLOT_SIZE] = $function as *const ();
+                slots[std::mem::offset_of!(JNINativeInterface__24, $slot) / SLOT_SIZE] = $function as *const ();
                 filled += 1;
             )+)*
             assert!(filled == SLOTS);
@@ -204,4 +204,7 @@ table! {
     NewDirectByteBuffer => buffers::new,
     GetDirectBufferAddress => buffers::address,
     GetDirectBufferCapacity => buffers::capacity,
+
+    IsVirtualThread => classes::is_virtual_thread,
+    GetStringUTFLengthAsLong => strings::long_utf_length,
 }

@@ -7,7 +7,7 @@ use merapi_runtime::{ClassRef, Handle, JavaResult, MethodRef, Reference, Thread,
 use smallvec::SmallVec;
 
 use super::classes;
-use crate::entry::Unused;
+use crate::entry::{Native, Unused};
 
 known! {
     CONTROLLER = "java/security/AccessController" {}
@@ -20,6 +20,15 @@ known! {
     }
     THREAD = "java/lang/Thread" { INHERITED_CONTEXT: Reference = "inheritedAccessControlContext" }
 }
+
+pub(super) const NATIVES: &[Native] = natives![
+    "getStackAccessControlContext" => JVM_GetStackAccessControlContext,
+    "getInheritedAccessControlContext" => JVM_GetInheritedAccessControlContext,
+    "ensureMaterializedForStackWalk" => keep_alive,
+];
+
+/// Being an argument is enough.
+extern "C" fn keep_alive() {}
 
 /// The parameters of `executePrivileged`, which it keeps alive for this walk.
 const CONTEXT_PARAMETER: u16 = 1;
@@ -72,6 +81,6 @@ exports! {
     }
 
     pub(super) fn JVM_GetInheritedAccessControlContext(thread, _controller: Unused) -> Option<Handle> {
-        thread.object()?.reference(thread, &INHERITED_CONTEXT)
+        thread.current_object()?.reference(thread, &INHERITED_CONTEXT)
     }
 }

@@ -1,11 +1,11 @@
 //! What `java.lang.Class` asks about a class itself.
 
-use merapi_classfile::{ClassAccess, Kind, mutf8};
+use merapi_classfile::{Kind, Reader, mutf8};
 use merapi_runtime::known::hidden;
 use merapi_runtime::{ClassRef, Handle, JavaResult, Reference, Thread, known, objects, strings};
 
 use super::reflection::members;
-use super::{nesting, optional_string, string_array};
+use super::{optional_string, string_array};
 use crate::entry::Unused;
 
 known! {
@@ -31,20 +31,7 @@ pub(super) fn name_of(thread: &mut Thread, class: ClassRef) -> JavaResult<Handle
 }
 
 pub(super) fn protection_domain(thread: &Thread, class: ClassRef) -> Option<Handle> {
-    class.element().mirror(thread).reference(thread, hidden::MIRROR_PROTECTION_DOMAIN)
-}
-
-/// The modifiers that the source gave the class.
-pub(crate) fn modifiers(class: ClassRef) -> ClassAccess {
-    let sealed_off = ClassAccess::ABSTRACT | ClassAccess::FINAL;
-    if class.is_primitive() {
-        return ClassAccess::PUBLIC | sealed_off;
-    }
-    if class.is_array() {
-        let visibility = ClassAccess::PUBLIC | ClassAccess::PROTECTED | ClassAccess::PRIVATE;
-        return modifiers(class.element()) & visibility | sealed_off;
-    }
-    nesting::own_entry(class).map_or(class.access(), |entry| entry.access) - ClassAccess::SUPER - ClassAccess::MODULE
+    class.mirror(thread).reference(thread, hidden::MIRROR_PROTECTION_DOMAIN)
 }
 
 exports! {
@@ -69,11 +56,17 @@ exports! {
     }
 
     fn JVM_GetClassModifiers(_, class: ClassRef) -> i32 {
-        modifiers(class).bits().into()
+        class.modifiers().bits().into()
     }
 
     fn JVM_GetClassAccessFlags(_, class: ClassRef) -> i32 {
         class.access().bits().into()
+    }
+
+    /// The minor version above the major one. Types without a class file have the newest.
+    fn JVM_GetClassFileVersion(_, class: ClassRef) -> u32 {
+        let mut header = Reader::new(if class.is_primitive() { known::OBJECT.get() } else { class }.bytes());
+        header.u32().and(header.u32()).unwrap_or_default()
     }
 
     fn JVM_GetClassInterfaces(thread, class: ClassRef) -> JavaResult<Handle> {

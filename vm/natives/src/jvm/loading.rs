@@ -6,9 +6,9 @@ use merapi_classfile::{Kind, mutf8};
 use merapi_runtime::linking::{self, access};
 use merapi_runtime::loading::define::{self, Bytes, Definition, Hidden};
 use merapi_runtime::loading::{self, arrays};
-use merapi_runtime::{ClassRef, Handle, JavaResult, Loader, Thread, exceptions, invoke, known};
+use merapi_runtime::{ClassRef, Handle, JavaResult, Loader, exceptions};
 
-use super::{classes, internal_name};
+use super::internal_name;
 
 /// The options of `Lookup.defineHiddenClass`.
 const NESTMATE: i32 = 1;
@@ -20,15 +20,6 @@ const STRONG: i32 = 1 << 2;
 unsafe fn class_file<'a>(start: *const u8, length: i32) -> Bytes<'a> {
     // SAFETY: the caller's contract.
     Bytes::Borrowed(if length > 0 { unsafe { std::slice::from_raw_parts(start, length as usize) } } else { &[] })
-}
-
-/// Lets a security manager refuse `caller` the class that it asked `loader` for.
-fn check_package_access(thread: &mut Thread, loader: Handle, class: ClassRef, caller: ClassRef) -> JavaResult<()> {
-    let has_manager = known::SYSTEM.get().mirror(thread).reference(thread, &known::SYSTEM_SECURITY).is_some();
-    let Some(domain) = classes::protection_domain(thread, caller).filter(|_| has_manager) else { return Ok(()) };
-    let descriptor = "(Ljava/lang/Class;Ljava/security/ProtectionDomain;)V";
-    let arguments = [loader.into(), class.element().mirror(thread).into(), domain.into()];
-    invoke::call_named(thread, known::CLASS_LOADER.get(), "checkPackageAccess", descriptor, &arguments).map(drop)
 }
 
 exports! {
@@ -54,7 +45,7 @@ exports! {
             return Err(exceptions::throw(thread, "java/lang/ClassNotFoundException", mutf8::to_string(name)));
         };
         if let (Some(loader), Some(caller)) = (loader, caller) {
-            check_package_access(thread, loader, class, caller)?;
+            linking::check_package_permission(thread, loader, caller, class)?;
         }
         if initializes {
             linking::initialize(thread, class)?;

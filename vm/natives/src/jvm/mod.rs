@@ -2,7 +2,7 @@
 
 mod access_control;
 mod callers;
-pub(crate) mod classes;
+mod classes;
 mod loading;
 mod modules;
 mod nesting;
@@ -14,8 +14,16 @@ use merapi_runtime::{Handle, JavaResult, Thread, Thrown, exceptions, strings};
 
 use crate::entry::Native;
 
-pub(crate) fn natives_of(_class_name: &[u8]) -> &'static [Native] {
-    &[]
+/// Natives that differ between releases, and busy ones that would otherwise be reached through `libjava`.
+pub(crate) fn natives_of(class_name: &[u8]) -> &'static [Native] {
+    match class_name {
+        b"java/lang/StackStreamFactory$AbstractStackWalker" => stack_walker::NATIVES,
+        b"java/lang/StackTraceElement" => stack_traces::ELEMENT_NATIVES,
+        b"java/lang/Throwable" => stack_traces::THROWABLE_NATIVES,
+        b"java/security/AccessController" => access_control::NATIVES,
+        b"jdk/internal/reflect/Reflection" => natives!["getCallerClass" => callers::JVM_GetCallerClass],
+        _ => &[],
+    }
 }
 
 const ILLEGAL_ARGUMENT: &str = "java/lang/IllegalArgumentException";

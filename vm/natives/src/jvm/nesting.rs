@@ -1,6 +1,5 @@
 //! How classes relate to each other: inner classes, nests and permitted subclasses.
 
-use merapi_classfile::attributes::InnerClass;
 use merapi_runtime::linking::{self, access};
 use merapi_runtime::{ClassRef, Handle, JavaResult, Thread, exceptions, objects};
 
@@ -10,21 +9,11 @@ const FIRST_VERSION_WITH_ENCLOSING_METHODS: u16 = 49;
 const FIRST_VERSION_WITH_NESTS: u16 = 55;
 const FIRST_VERSION_WITH_SEALED_CLASSES: u16 = 61;
 
-/// Whether the class's pool names the class itself at `index`.
-fn names_itself(class: ClassRef, index: u16) -> bool {
-    index == class.this_index() || index != 0 && class.pool().class_name(index) == class.name()
-}
-
-/// The `InnerClasses` entry that describes the class itself.
-pub(super) fn own_entry(class: ClassRef) -> Option<InnerClass> {
-    class.attributes().inner_classes(class.pool()).find(|entry| names_itself(class, entry.inner_class))
-}
-
 /// Throws unless `outer` lists `inner` as its member.
 fn check_membership(thread: &mut Thread, outer: ClassRef, inner: ClassRef) -> JavaResult<()> {
     let pool = outer.pool();
     let is_listed = outer.attributes().inner_classes(pool).any(|entry| {
-        names_itself(outer, entry.outer_class) && pool.try_class_name(entry.inner_class) == Some(inner.name())
+        outer.is_named_at(entry.outer_class) && pool.try_class_name(entry.inner_class) == Some(inner.name())
     });
     if is_listed {
         return Ok(());
@@ -54,21 +43,21 @@ fn resolvable(thread: &mut Thread, class: ClassRef, indices: impl Iterator<Item 
 exports! {
     fn JVM_GetDeclaredClasses(thread, class: ClassRef) -> JavaResult<Handle> {
         let (version, entries) = (class.version(), class.attributes().inner_classes(class.pool()));
-        let members = entries.filter(|entry| entry.inner_class != 0 && names_itself(class, entry.outer_class));
+        let members = entries.filter(|entry| entry.inner_class != 0 && class.is_named_at(entry.outer_class));
         let members = Vec::from_iter(members).into_iter().map(|entry| linking::resolve_class(thread, version, entry.inner_class));
         let members = members.collect::<JavaResult<Vec<_>>>()?;
         objects::class_array(thread, &members)
     }
 
     fn JVM_GetDeclaringClass(thread, class: ClassRef) -> JavaResult<Option<ClassRef>> {
-        let Some(entry) = own_entry(class).filter(|entry| entry.outer_class != 0) else { return Ok(None) };
+        let Some(entry) = class.inner_class_entry().filter(|entry| entry.outer_class != 0) else { return Ok(None) };
         let outer = linking::resolve_class(thread, class, entry.outer_class)?;
         check_membership(thread, outer, class)?;
         Ok(Some(outer))
     }
 
     fn JVM_GetSimpleBinaryName(thread, class: ClassRef) -> JavaResult<Option<Handle>> {
-        optional_interned(thread, own_entry(class).and_then(|entry| class.pool().try_utf8(entry.name_index)))
+        optional_interned(thread, class.inner_class_entry().and_then(|entry| class.pool().try_utf8(entry.name_index)))
     }
 
     /// The enclosing class, and the enclosing method's name and descriptor.

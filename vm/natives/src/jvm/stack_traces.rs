@@ -10,7 +10,7 @@ use merapi_runtime::{
 };
 
 use super::{classes, optional_interned};
-use crate::entry::Unused;
+use crate::entry::{Native, Unused};
 
 known! {
     ELEMENT = "java/lang/StackTraceElement" {
@@ -78,6 +78,33 @@ pub(crate) fn activations_of(thread: &Thread, stopped: &JavaThread, limit: usize
     activations
 }
 
+fn describe_all(thread: &mut Thread, elements: Handle, entries: Vec<backtrace::Entry>) -> JavaResult<()> {
+    if entries.len() != elements.length() {
+        return Err(exceptions::throw_plain(thread, "java/lang/IndexOutOfBoundsException"));
+    }
+    entries.iter().enumerate().try_for_each(|(index, entry)| {
+        thread.scope(|thread| {
+            let element = elements.element(thread, index).ok_or_else(|| exceptions::null_pointer(thread))?;
+            describe(thread, element, entry.activation)
+        })
+    })
+}
+
+pub(super) const THROWABLE_NATIVES: &[Native] = natives!["fillInStackTrace" => fill_in];
+pub(super) const ELEMENT_NATIVES: &[Native] =
+    natives!["initStackTraceElements([Ljava/lang/StackTraceElement;Ljava/lang/Object;I)V" => describe_backtrace];
+
+entries! {
+    fn fill_in(thread, throwable: Handle) -> JavaResult<Handle> {
+        backtrace::fill(thread, throwable).map(|()| throwable)
+    }
+
+    fn describe_backtrace(thread, _class: Unused, elements: Handle, trace: Handle, depth: i32) -> JavaResult<()> {
+        let entries = backtrace::entries_in(Some(trace.get(thread)), depth as usize);
+        describe_all(thread, elements, entries)
+    }
+}
+
 exports! {
     fn JVM_FillInStackTrace(thread, throwable: Handle) -> JavaResult<()> {
         backtrace::fill(thread, throwable)
@@ -85,15 +112,17 @@ exports! {
 
     fn JVM_InitStackTraceElementArray(thread, elements: Handle, throwable: Handle) -> JavaResult<()> {
         let entries = backtrace::entries(thread, throwable);
-        if entries.len() != elements.length() {
-            return Err(exceptions::throw_plain(thread, "java/lang/IndexOutOfBoundsException"));
-        }
-        entries.iter().enumerate().try_for_each(|(index, entry)| {
-            thread.scope(|thread| {
-                let element = elements.element(thread, index).ok_or_else(|| exceptions::null_pointer(thread))?;
-                describe(thread, element, entry.activation)
-            })
-        })
+        describe_all(thread, elements, entries)
+    }
+
+    /// Another thread's trace, or null if it is not alive.
+    fn JVM_GetStackTrace(thread, object: Handle) -> JavaResult<Option<Handle>> {
+        let trace = while_stopped(thread, |thread, _| Some(activations_of(thread, lifecycle::of(object)?, usize::MAX)));
+        let Some(mut trace) = trace else { return Ok(None) };
+        let flags = &merapi_runtime::options().flags;
+        trace.retain(|activation| !activation.method.is_hidden() || flags.get(flag::ShowHiddenFrames));
+        trace.truncate((flags.get(flag::MaxJavaStackTraceDepth) as usize).wrapping_sub(1).saturating_add(1));
+        elements(thread, &trace).map(Some)
     }
 
     fn JVM_GetExtendedNPEMessage(thread, exception: Handle) -> JavaResult<Option<Handle>> {

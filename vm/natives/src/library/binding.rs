@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use merapi_classfile::mutf8;
 use merapi_flags::log;
 use merapi_runtime::hooks::{NativeBinding, NativeKind};
-use merapi_runtime::{JavaResult, MethodRef, Thread, Value, exceptions, invoke, known, strings};
+use merapi_runtime::{JavaResult, MethodRef, Thread, Value, exceptions, invoke, known, release, strings};
 
 use super::Library;
 use crate::agents;
@@ -41,7 +41,8 @@ extern "C" fn register_nothing() -> i32 {
 
 fn built_in(method: MethodRef) -> Option<usize> {
     let class = method.class().name();
-    let tables: [&[Native]; 4] = [
+    let tables: [&[Native]; 5] = [
+        crate::foreign::natives_of(class),
         crate::memory::natives_of(class),
         crate::system::natives_of(class),
         crate::invoke::natives_of(class),
@@ -99,8 +100,13 @@ fn search(thread: &mut Thread, method: MethodRef) -> JavaResult<Option<usize>> {
     }
     for symbol in &symbols {
         let symbol = strings::from_modified_utf8(thread, symbol.to_bytes())?;
-        let arguments = [loader.object(thread).into(), symbol.into()];
-        let descriptor = "(Ljava/lang/ClassLoader;Ljava/lang/String;)J";
+        let (descriptor, arguments) = if release().native_search_takes_method {
+            let (class, name) = (method.class().mirror(thread), strings::from_modified_utf8(thread, method.name())?);
+            let arguments = vec![loader.object(thread).into(), class.into(), symbol.into(), name.into()];
+            ("(Ljava/lang/ClassLoader;Ljava/lang/Class;Ljava/lang/String;Ljava/lang/String;)J", arguments)
+        } else {
+            ("(Ljava/lang/ClassLoader;Ljava/lang/String;)J", vec![loader.object(thread).into(), symbol.into()])
+        };
         if let Value::Long(address @ 1..) =
             invoke::call_named(thread, known::CLASS_LOADER.get(), "findNative", descriptor, &arguments)?
         {
@@ -111,6 +117,10 @@ fn search(thread: &mut Thread, method: MethodRef) -> JavaResult<Option<usize>> {
 }
 
 pub(crate) fn look_up(thread: &mut Thread, method: MethodRef) -> JavaResult<NativeBinding> {
+    if method.name() == b"linkToNative" && known::METHOD_HANDLE.is(method.class()) {
+        return crate::foreign::link_to_native(thread, method)
+            .map(|address| NativeBinding { address, kind: NativeKind::Direct });
+    }
     let address = thread.scope(|thread| search(thread, method))?;
     log::debug!([Jni, Resolve], "[Dynamic-linking native method {} ... JNI]", dotted_name(method));
     let missing = || format!("'{}'", method.external_name());

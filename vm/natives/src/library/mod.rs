@@ -36,6 +36,10 @@ impl Library {
         Self::open(&CString::new(path.to_owned().into_os_string().into_vec()).map_err(|error| error.to_string())?)
     }
 
+    pub fn handle(self) -> *mut c_void {
+        self.0.as_ptr()
+    }
+
     pub fn find(self, symbol: &CStr) -> Option<usize> {
         // SAFETY: the handle is open, and the name is a C string.
         NonNull::new(unsafe { libc::dlsym(self.0.as_ptr(), symbol.as_ptr()) }).map(|address| address.as_ptr() as usize)

@@ -12,11 +12,18 @@ extern "C" fn max_lane_count() -> i32 {
     -1
 }
 
+entries! {
+    /// The processor's features that the Vector API may rely on: none.
+    fn vector_features(thread) -> merapi_runtime::JavaResult<merapi_runtime::Handle> {
+        merapi_runtime::strings::from_str(thread, "")
+    }
+}
+
 pub(crate) fn natives_of(class_name: &[u8]) -> &'static [Native] {
     match class_name {
         b"jdk/internal/misc/Unsafe" => UNSAFE,
         b"jdk/internal/misc/ScopedMemoryAccess" => natives!["closeScope0" => threads::close_scope],
-        b"jdk/internal/vm/vector/VectorSupport" => natives!["getMaxLaneCount" => max_lane_count],
+        b"jdk/internal/vm/vector/VectorSupport" => natives!["getMaxLaneCount" => max_lane_count, "getCPUFeatures" => vector_features],
         _ => &[],
     }
 }

@@ -1,12 +1,14 @@
 //! The natives behind `Object`, `Thread`, `System`, `Runtime` and their helpers.
 
 mod array_copy;
+mod features;
 mod memory;
 mod objects;
 mod perf;
 mod process;
 mod sharing;
 mod threads;
+mod virtual_threads;
 
 use crate::entry::Native;
 

@@ -11,13 +11,14 @@ pub(super) const OBJECT: &[Native] = natives![
     "hashCode" => JVM_IHashCode,
     "clone" => JVM_Clone,
     "wait" => JVM_MonitorWait,
+    "wait0" => JVM_MonitorWait,
     "notify" => JVM_MonitorNotify,
     "notifyAll" => JVM_MonitorNotifyAll,
 ];
 
-pub(super) fn milliseconds(thread: &mut Thread, count: i64) -> JavaResult<Duration> {
+pub(super) fn timeout(thread: &mut Thread, count: i64, unit: fn(u64) -> Duration) -> JavaResult<Duration> {
     let negative = |_| exceptions::throw(thread, "java/lang/IllegalArgumentException", "timeout value is negative");
-    count.try_into().map(Duration::from_millis).map_err(negative)
+    count.try_into().map(unit).map_err(negative)
 }
 
 entries! {
@@ -36,7 +37,7 @@ exports! {
     }
 
     fn JVM_MonitorWait(thread, object: Handle, timeout: i64) -> JavaResult<()> {
-        let timeout = milliseconds(thread, timeout)?;
+        let timeout = self::timeout(thread, timeout, Duration::from_millis)?;
         monitor::wait(thread, object, Some(timeout).filter(|timeout| !timeout.is_zero()))
     }
 

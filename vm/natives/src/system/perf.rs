@@ -5,7 +5,7 @@ use std::path::Path;
 
 use memmap2::Mmap;
 use merapi_perfdata::{FOLDER_PREFIX, TEMPORARY_FOLDER};
-use merapi_runtime::{Handle, JavaResult, Thread, exceptions, invoke, known};
+use merapi_runtime::{Handle, JavaResult, Thread, exceptions, known};
 use parking_lot::Mutex;
 
 use super::process::monotonic_nanos;
@@ -17,19 +17,18 @@ pub(super) const NATIVES: &[Native] = natives![
     "createLong" => create_long,
     "createByteArray" => create_byte_array,
     "highResCounter" => high_resolution_counter,
+    "attach0" => attach_for_reading,
     "highResFrequency" => high_resolution_frequency,
 ];
 
 known! {
-    DIRECT_BUFFER = "java/nio/DirectByteBuffer" {}
     BUFFER = "java/nio/Buffer" { BUFFER_ADDRESS: u64 = "address" }
 }
 
 static ATTACHED: Mutex<Vec<Mmap>> = Mutex::new(Vec::new());
 
 fn buffer(thread: &mut Thread, address: *const u8, length: usize) -> JavaResult<Handle> {
-    let class = DIRECT_BUFFER.load(thread)?;
-    invoke::construct(thread, class, "(JI)V", &[(address as i64).into(), (length as i32).into()])
+    crate::jni::buffers::wrap(thread, address as i64, length as i32)
 }
 
 /// A process's counters, in whichever user's folder they are.
@@ -47,13 +46,11 @@ entries! {
         if mode != READ_ONLY {
             return Err(exceptions::throw(thread, "java/lang/IllegalArgumentException", "Unsupported access mode"));
         }
-        let process = if process == 0 { std::process::id() } else { process as u32 };
-        let Some(counters) = thread.blocked(|| map_counters(process)) else {
-            return Err(exceptions::throw(thread, "java/lang/IllegalArgumentException", "Process not found"));
-        };
-        let buffer = buffer(thread, counters.as_ptr(), counters.len())?;
-        ATTACHED.lock().push(counters);
-        Ok(buffer)
+        attach_to(thread, process)
+    }
+
+    fn attach_for_reading(thread, _perf: Unused, process: i32) -> JavaResult<Handle> {
+        attach_to(thread, process)
     }
 
     fn detach(_, _perf: Unused, buffer: Handle) {
@@ -79,4 +76,14 @@ entries! {
     fn high_resolution_frequency(_, _perf: Unused) -> i64 {
         super::process::NANOS_PER_SECOND
     }
+}
+
+fn attach_to(thread: &mut Thread, process: i32) -> JavaResult<Handle> {
+    let process = if process == 0 { std::process::id() } else { process as u32 };
+    let Some(counters) = thread.blocked(|| map_counters(process)) else {
+        return Err(exceptions::throw(thread, "java/lang/IllegalArgumentException", "Process not found"));
+    };
+    let buffer = buffer(thread, counters.as_ptr(), counters.len())?;
+    ATTACHED.lock().push(counters);
+    Ok(buffer)
 }

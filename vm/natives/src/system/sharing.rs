@@ -15,6 +15,15 @@ exports! {
         false
     }
 
+    /// A bit for each of those three answers, and more.
+    fn JVM_GetCDSConfigStatus([_]) -> i32 {
+        0
+    }
+
+    fn JVM_NeedsClassInitBarrierForCDS(_, _class: Unused) -> bool {
+        false
+    }
+
     /// With nothing to restore, the class's fields stay null and it builds their values itself.
     fn JVM_InitializeFromArchive(_, _class: Unused) {}
 

@@ -1,11 +1,13 @@
 //! The natives of `Thread`.
 
 use std::ffi::CString;
+use std::time::Duration;
 
+use merapi_runtime::threading::fields;
 use merapi_runtime::threading::lifecycle;
-use merapi_runtime::{Handle, JavaResult, known, objects, safepoint, strings};
+use merapi_runtime::{Handle, JavaResult, known, objects, release, safepoint, strings};
 
-use super::objects::milliseconds;
+use super::objects::timeout;
 use crate::entry::Unused;
 
 /// The kernel keeps this many bytes of a thread's name.
@@ -13,7 +15,7 @@ const NATIVE_NAME_LENGTH: usize = 15;
 
 exports! {
     fn JVM_CurrentThread(thread, _class: Unused) -> Option<Handle> {
-        thread.object()
+        thread.current_object()
     }
 
     fn JVM_StartThread(thread, object: Handle) -> JavaResult<()> {
@@ -25,7 +27,12 @@ exports! {
     }
 
     fn JVM_Sleep(thread, _class: Unused, duration: i64) -> JavaResult<()> {
-        let duration = milliseconds(thread, duration)?;
+        let duration = timeout(thread, duration, release().sleep_unit)?;
+        thread.sleep(duration)
+    }
+
+    fn JVM_SleepNanos(thread, _class: Unused, duration: i64) -> JavaResult<()> {
+        let duration = timeout(thread, duration, Duration::from_nanos)?;
         thread.sleep(duration)
     }
 
@@ -37,7 +44,7 @@ exports! {
 
     /// As on HotSpot, priorities are not passed on to Linux.
     fn JVM_SetThreadPriority(_, object: Handle, priority: i32) {
-        object.write(&known::THREAD_PRIORITY, priority);
+        fields::PRIORITY.write(object, priority);
     }
 
     fn JVM_SetNativeThreadName(thread, object: Handle, name: Handle) {

@@ -63,19 +63,28 @@ pub(super) fn check_access(thread: &Thread, from: ClassRef, to: ClassRef) -> Res
     access::check_class(from, to).map_err(|denial| Refusal::illegal_access(denial.message(thread, from, to)))
 }
 
-/// Under a security manager, a class's protection domain needs permission for each package that the class names.
 fn check_package_access(resolver: &mut Resolver<'_>, from: ClassRef, to: ClassRef) -> Resolution<()> {
     let thread = resolver.thread();
-    let Some(loader) = from.loader().object(thread) else { return Ok(()) };
-    let security = known::SYSTEM.get().mirror(thread).reference(thread, &known::SYSTEM_SECURITY);
-    let Some(domain) = security.and_then(|_| from.mirror(thread).reference(thread, hidden::MIRROR_PROTECTION_DOMAIN))
-    else {
-        return Ok(());
-    };
+    if let Some(loader) = from.loader().object(thread).filter(|_| has_security_manager(thread))
+        && from.mirror(thread).reference(thread, hidden::MIRROR_PROTECTION_DOMAIN).is_some()
+    {
+        check_package_permission(resolver.running()?, loader, from, to)?;
+    }
+    Ok(())
+}
+
+fn has_security_manager(thread: &Thread) -> bool {
+    crate::release().has_security_manager
+        && known::SYSTEM.get().mirror(thread).reference(thread, &known::SYSTEM_SECURITY).is_some()
+}
+
+/// Under a security manager, a class's protection domain needs permission for each package that it gets from `loader`.
+pub fn check_package_permission(thread: &mut Thread, loader: Handle, from: ClassRef, to: ClassRef) -> JavaResult<()> {
+    let domain = from.mirror(thread).reference(thread, hidden::MIRROR_PROTECTION_DOMAIN);
+    let Some(domain) = domain.filter(|_| has_security_manager(thread)) else { return Ok(()) };
     let arguments = [loader.into(), to.element().mirror(thread).into(), domain.into()];
     let descriptor = "(Ljava/lang/Class;Ljava/security/ProtectionDomain;)V";
-    invoke::call_named(resolver.running()?, known::CLASS_LOADER.get(), "checkPackageAccess", descriptor, &arguments)?;
-    Ok(())
+    invoke::call_named(thread, known::CLASS_LOADER.get(), "checkPackageAccess", descriptor, &arguments).map(drop)
 }
 
 /// The link of what `ldc` names.

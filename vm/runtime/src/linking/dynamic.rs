@@ -58,7 +58,7 @@ pub(super) fn constant(thread: &mut Thread, from: &'static Version, index: u16) 
         }
         Constant::MethodHandle { kind, member } => method_handle(thread, from, kind, member).map(Value::from),
         _ => {
-            let descriptor = "(Ljava/lang/Object;ILjava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;)Ljava/lang/Object;";
+            let descriptor = &bootstrap_descriptor(")Ljava/lang/Object;");
             let arguments = bootstrap_arguments(thread, from, index)?;
             let object = ask_library(thread, "linkDynamicConstant", descriptor, &arguments)?;
             if Kind::of(pool.descriptor(index)).is_reference() {
@@ -115,19 +115,23 @@ fn bootstrap_arguments(thread: &mut Thread, from: &'static Version, index: u16) 
         })
     });
     let statics = statics.transpose()?;
-    Ok(vec![
-        from.class().mirror(thread).into(),
-        i32::from(index).into(),
-        method.into(),
-        name.into(),
-        of_type.into(),
-        statics.into(),
-    ])
+    let mut arguments =
+        vec![from.class().mirror(thread).into(), method.into(), name.into(), of_type.into(), statics.into()];
+    if crate::release().linking_takes_pool_index {
+        arguments.insert(1, i32::from(index).into());
+    }
+    Ok(arguments)
+}
+
+/// The descriptor that starts with those arguments.
+fn bootstrap_descriptor(rest: &str) -> String {
+    const OBJECT: &str = "Ljava/lang/Object;";
+    let index = if crate::release().linking_takes_pool_index { "I" } else { "" };
+    ["(", OBJECT, index, OBJECT, OBJECT, OBJECT, OBJECT, rest].concat()
 }
 
 pub(super) fn call_site(thread: &mut Thread, from: &'static Version, index: u16) -> JavaResult<Link> {
-    let descriptor = "(Ljava/lang/Object;ILjava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;[Ljava/lang/Object;)\
-                      Ljava/lang/invoke/MemberName;";
+    let descriptor = &bootstrap_descriptor("[Ljava/lang/Object;)Ljava/lang/invoke/MemberName;");
     let arguments = bootstrap_arguments(thread, from, index)?;
     adapter(thread, from.class(), "linkCallSite", descriptor, arguments)
 }

@@ -65,7 +65,16 @@ pub(super) fn field(resolver: &mut Resolver<'_>, query: MemberQuery<'_>) -> Reso
     let MemberQuery { from, class, name, descriptor } = query;
     let shown = || mutf8::to_string(name);
     let field = look_up_field(class, name, descriptor);
-    let field = field.ok_or_else(|| Refusal::Error("java/lang/NoSuchFieldError", shown().into_owned()))?;
+    let missing = || match crate::release().describes_missing_fields {
+        true => format!(
+            "Class {} does not have member field '{} {}'",
+            *class,
+            descriptor::external_type(descriptor),
+            shown()
+        ),
+        false => shown().into_owned(),
+    };
+    let field = field.ok_or_else(|| Refusal::Error("java/lang/NoSuchFieldError", missing()))?;
     let (Some(from), holder) = (from, field.class()) else { return Ok(field) };
     if !access::may_use_member(resolver, from, class, holder, field.access().bits())? {
         let visibility = visibility(MethodAccess::from_bits_retain(field.access().bits()));

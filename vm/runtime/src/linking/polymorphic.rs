@@ -46,7 +46,11 @@ pub(super) fn look_up(class: ClassRef, name: &[u8], descriptor: &[u8]) -> Option
                 | Intrinsic::LinkToInterface
         )
     );
-    Some(if is_primitive_operation { instance(declaration, descriptor) } else { declaration })
+    Some(if is_primitive_operation || name == b"linkToNative" {
+        instance(declaration, descriptor)
+    } else {
+        declaration
+    })
 }
 
 fn erase(descriptor: &[u8]) -> Vec<u8> {

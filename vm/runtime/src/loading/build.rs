@@ -157,8 +157,9 @@ fn add_methods(draft: &mut Draft, file: &ClassFile<'_>, plan: &vtable::Plan) {
     let is_default = |access: MethodAccess| !access.intersects(MethodAccess::ABSTRACT | MethodAccess::STATIC);
     let declares_defaults = file.access.is_interface() && file.methods.iter().any(|method| is_default(method.access));
     class.flags.set(ClassFlags::DECLARES_DEFAULT_METHODS, declares_defaults);
-    class.head.has_finalizer = declared_finalizer(file, pool)
-        .unwrap_or_else(|| class.superclass.is_some_and(|superclass| superclass.head.has_finalizer));
+    class.head.has_finalizer = !crate::options().skips_finalizers
+        && declared_finalizer(file, pool)
+            .unwrap_or_else(|| class.superclass.is_some_and(|superclass| superclass.head.has_finalizer));
 }
 
 /// Whether the class's own `finalize`, if it has one, does anything.

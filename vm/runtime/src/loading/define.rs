@@ -9,7 +9,7 @@ use merapi_heap::roots;
 
 use super::build::{self, Blueprint};
 use super::{boot_path, describe, dotted, modules, unloading};
-use crate::known::{self, hidden};
+use crate::known;
 use crate::linking::access;
 use crate::metadata::ClassFlags;
 use crate::metadata::metaspace::Arena;
@@ -286,7 +286,7 @@ fn publish(
     let loader = definition.loader;
     if MAKES_MIRRORS.load(Ordering::Relaxed) {
         let mirror = mirror::create(thread, class)?;
-        mirror.set_reference(hidden::MIRROR_PROTECTION_DOMAIN, definition.protection_domain);
+        mirror::set_protection_domain(mirror, definition.protection_domain);
         mirror.set_reference(&known::CLASS_DATA, definition.class_data);
         if let Some(Hidden { nest_host, is_strong }) = definition.hidden {
             class.nest_host.store(Some(nest_host.unwrap_or(class)));

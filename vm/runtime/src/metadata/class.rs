@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use bitflags::bitflags;
+use merapi_classfile::attributes::InnerClass;
 use merapi_classfile::{Attributes, ClassAccess, ConstantPool, Kind, descriptor};
 use merapi_layout::class::{ClassHead, Selector, Shape, VTABLE_OFFSET, state};
 use merapi_layout::link::Link;
@@ -137,6 +138,29 @@ impl Class {
     #[inline]
     pub fn access(&self) -> ClassAccess {
         self.access
+    }
+
+    /// The modifiers that the source gave the class.
+    pub fn modifiers(&self) -> ClassAccess {
+        let sealed_off = ClassAccess::ABSTRACT | ClassAccess::FINAL;
+        if self.is_primitive() {
+            return ClassAccess::PUBLIC | sealed_off;
+        }
+        if self.is_array() {
+            let visibility = ClassAccess::PUBLIC | ClassAccess::PROTECTED | ClassAccess::PRIVATE;
+            return self.element().modifiers() & visibility | sealed_off;
+        }
+        self.inner_class_entry().map_or(self.access, |entry| entry.access) - ClassAccess::SUPER - ClassAccess::MODULE
+    }
+
+    /// Whether the class's pool names the class itself at `index`.
+    pub fn is_named_at(&self, index: u16) -> bool {
+        index == self.this_index() || index != 0 && self.pool().class_name(index) == self.name()
+    }
+
+    /// The `InnerClasses` entry that describes the class itself.
+    pub fn inner_class_entry(&self) -> Option<InnerClass> {
+        self.attributes().inner_classes(self.pool()).find(|entry| self.is_named_at(entry.inner_class))
     }
 
     pub fn major_version(&self) -> u16 {

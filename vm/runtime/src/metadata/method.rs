@@ -203,7 +203,9 @@ impl Method {
     #[cold]
     fn read_annotations(&self) -> Annotations {
         let class = self.class();
-        let mut found = if class.is_hidden() { Annotations::HIDDEN } else { Annotations::empty() };
+        let is_polymorphic_instance = self.access().is_native() && self.slot().is_none();
+        let mut found =
+            if class.is_hidden() || is_polymorphic_instance { Annotations::HIDDEN } else { Annotations::empty() };
         for name in self.attributes().annotation_types(class.pool()).filter(|_| class.loader().is_privileged()) {
             found |= match name {
                 b"Ljdk/internal/vm/annotation/Hidden;" => Annotations::HIDDEN,

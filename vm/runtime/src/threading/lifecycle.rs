@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use merapi_flags::flag;
 use parking_lot::{Condvar, Mutex};
 
+use super::fields;
 use super::thread::CURRENT;
 use super::waiting::Status;
 use crate::invoke::{self, Value};
@@ -102,6 +103,7 @@ fn bind_object(thread: &JavaThread, object: Handle, is_daemon: bool) {
     object.write(&known::THREAD_EETOP, thread.address() as u64);
     let counts = &mut REGISTRY.lock().counts;
     thread.head.object.set(object.raw().address());
+    thread.head.current_object.set(object.raw().address());
     thread.is_daemon.set(is_daemon);
     counts.live += 1;
     counts.daemons += usize::from(is_daemon);
@@ -145,22 +147,25 @@ pub fn attach() -> io::Result<Thread> {
 pub fn give_object(thread: &mut Thread, group: Handle, name: Option<&str>, is_daemon: bool) -> JavaResult<Handle> {
     let class = known::THREAD.initialized(thread)?;
     let object = objects::new_instance(thread, class)?;
-    // The constructor copies these from the current thread, which is the object itself.
-    object.write(&known::THREAD_PRIORITY, NORMAL_PRIORITY);
-    object.write(&known::THREAD_DAEMON, u8::from(is_daemon));
+    // The constructor may copy this from the current thread, which is the object itself.
+    fields::PRIORITY.write(object, NORMAL_PRIORITY);
     bind_object(thread, object, is_daemon);
     let (descriptor, last) = match name {
         Some(name) => ("(Ljava/lang/ThreadGroup;Ljava/lang/String;)V", Some(strings::from_str(thread, name)?)),
         None => ("(Ljava/lang/ThreadGroup;Ljava/lang/Runnable;)V", None),
     };
     invoke::call_named(thread, class, "<init>", descriptor, &[object.into(), group.into(), last.into()])?;
-    object.write(&known::THREAD_STATUS, Status::Runnable as i32);
+    fields::DAEMON.write(object, u8::from(is_daemon));
+    fields::STATUS.write(object, Status::Runnable as i32);
     Ok(object)
 }
 
 /// Counts a thread that `Thread.start` did not start among its group's.
 pub fn join_group(thread: &mut Thread, object: Handle) -> JavaResult<()> {
-    let arguments = [object.reference(thread, &known::THREAD_GROUP).into(), object.into()];
+    if !crate::release().groups_list_threads {
+        return Ok(());
+    }
+    let arguments = [fields::GROUP.reference(thread, object).into(), object.into()];
     invoke::call_named(thread, known::THREAD_GROUP_CLASS.get(), "add", "(Ljava/lang/Thread;)V", &arguments).map(drop)
 }
 
@@ -171,12 +176,12 @@ pub fn start_service(
     work: impl FnOnce(&mut Thread) + Send + 'static,
 ) -> JavaResult<()> {
     let parent = |group: &Handle| group.reference(thread, &known::THREAD_GROUP_PARENT);
-    let own_group = thread.object().and_then(|own| own.reference(thread, &known::THREAD_GROUP));
+    let own_group = thread.object().and_then(|own| fields::GROUP.reference(thread, own));
     let arguments = [std::iter::successors(own_group, parent).last().into(), strings::from_str(thread, name)?.into()];
     let object =
         invoke::construct(thread, known::THREAD.get(), "(Ljava/lang/ThreadGroup;Ljava/lang/String;)V", &arguments)?;
-    object.write(&known::THREAD_DAEMON, 1);
-    object.write(&known::THREAD_PRIORITY, SERVICE_PRIORITY);
+    fields::DAEMON.write(object, 1);
+    fields::PRIORITY.write(object, SERVICE_PRIORITY);
     join_group(thread, object)?;
     spawn(thread, object, work)
 }
@@ -192,10 +197,10 @@ pub fn start(thread: &mut Thread, object: Handle) -> JavaResult<()> {
 
 /// Starts the thread of a new `java.lang.Thread`, to do `work` instead of its `run` method.
 pub fn spawn(thread: &mut Thread, object: Handle, work: impl FnOnce(&mut Thread) + Send + 'static) -> JavaResult<()> {
-    if object.read(&known::THREAD_STATUS) != Status::New as i32 {
+    if fields::STATUS.read(object) != Status::New as i32 {
         return Err(exceptions::throw_plain(thread, "java/lang/IllegalThreadStateException"));
     }
-    let stack_size = match (object.read(&known::THREAD_STACK_SIZE), crate::options().flags.get(flag::ThreadStackSize)) {
+    let stack_size = match (fields::STACK_SIZE.read(object), crate::options().flags.get(flag::ThreadStackSize)) {
         (asked @ 1.., _) => (asked as usize).max(SMALLEST_STACK_SIZE),
         (_, 0) => DEFAULT_STACK_SIZE,
         (_, kibibytes) => (kibibytes as usize) << 10,
@@ -203,12 +208,12 @@ pub fn spawn(thread: &mut Thread, object: Handle, work: impl FnOnce(&mut Thread)
     let name = object.reference(thread, &known::THREAD_NAME).map(|name| strings::to_string(name.get(thread)));
     let builder = std::thread::Builder::new().name(name.unwrap_or_default().replace('\0', " "));
     let spawned = register().and_then(|child| {
-        bind_object(child, object, object.read(&known::THREAD_DAEMON) != 0);
-        object.write(&known::THREAD_STATUS, Status::Runnable as i32);
+        bind_object(child, object, fields::DAEMON.read(object) != 0);
+        fields::STATUS.write(object, Status::Runnable as i32);
         builder.stack_size(stack_size.saturating_add(SHADOW_ZONE)).spawn(move || run(adopt(child), work)).inspect_err(
             |_| {
                 object.write(&known::THREAD_EETOP, 0);
-                object.write(&known::THREAD_STATUS, Status::New as i32);
+                fields::STATUS.write(object, Status::New as i32);
                 unregister(child);
             },
         )
@@ -267,7 +272,7 @@ fn say_goodbye(thread: &mut Thread, object: Handle) {
     crate::hooks::agents().inspect(|agents| agents.thread_ending(thread));
     monitor::release_all(thread);
     let _ = monitor::synchronized(thread, object, |thread| {
-        object.write(&known::THREAD_STATUS, Status::Terminated as i32);
+        fields::STATUS.write(object, Status::Terminated as i32);
         object.write(&known::THREAD_EETOP, 0);
         monitor::notify_all(thread, object)
     });

@@ -2,6 +2,7 @@
 
 pub mod continuation;
 pub(crate) mod event;
+pub mod fields;
 pub mod lifecycle;
 pub mod monitor;
 pub mod safepoint;

@@ -90,7 +90,14 @@ impl JavaThread {
         head.lock_top.set(self.first_lock());
         head.lock_end.set(self.first_handle());
         head.handle_top.set(self.first_handle());
-        for cell in [&head.last_frame, &head.last_pc, &head.exception, &head.object] {
+        for cell in [
+            &head.last_frame,
+            &head.last_pc,
+            &head.exception,
+            &head.object,
+            &head.current_object,
+            &head.scoped_value_cache,
+        ] {
             cell.set(0);
         }
         self.requests.store(0, Ordering::Relaxed);
@@ -168,6 +175,8 @@ impl JavaThread {
     /// Visits each word of a stopped thread that holds a full address or null.
     pub fn visit_roots(&self, visit: &mut dyn FnMut(*mut usize)) {
         visit(self.head.object.as_ptr());
+        visit(self.head.current_object.as_ptr());
+        visit(self.head.scoped_value_cache.as_ptr());
         visit(self.head.exception.as_ptr());
         visit(self.stop_exception.as_ptr().cast());
         visit(self.awaited_monitor.as_ptr().cast());
@@ -300,6 +309,13 @@ impl Thread {
     #[inline]
     pub fn object(&self) -> Option<Handle> {
         self.raw_object().map(|object| self.handle_raw(object))
+    }
+
+    /// `Thread.currentThread`
+    #[inline]
+    pub fn current_object(&self) -> Option<Handle> {
+        // SAFETY: the word is a root.
+        unsafe { self.handle_address(self.head.current_object.get() as u64) }
     }
 
     /// Frees the handles that `work` makes. None of them may be in its result.

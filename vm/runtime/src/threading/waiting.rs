@@ -41,7 +41,7 @@ impl JavaThread {
     pub(super) fn set_status(&self, status: Status) {
         if let Some(object) = self.raw_object() {
             // SAFETY: nothing collects during this statement.
-            unsafe { crate::Object::new(object) }.write(&known::THREAD_STATUS, status as i32);
+            super::fields::STATUS.write_to(unsafe { crate::Object::new(object) }, status as i32);
         }
     }
 

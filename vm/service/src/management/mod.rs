@@ -9,12 +9,10 @@ mod threads;
 use std::ffi::c_void;
 use std::ptr;
 
-use merapi_runtime::{Handle, JavaResult, JavaThread, Thread, Thrown, exceptions, known, objects, strings};
+use merapi_runtime::{Handle, JavaResult, JavaThread, Thread, Thrown, exceptions, known, objects, release, strings};
 
 use self::diagnostic::{ArgumentInfo, CommandInfo, FlagInfo};
 use self::memory::{ExtraAttribute, LastCollection};
-
-const VERSION: i32 = 0x2003_0000;
 
 /// A JNI reference. Local and global ones are handles.
 type Nullable = Option<Handle>;
@@ -45,12 +43,12 @@ unsafe impl Sync for Table {}
 
 #[unsafe(no_mangle)]
 pub extern "C" fn JVM_GetManagement(version: i32) -> *const c_void {
-    if version == VERSION { TABLE.0.as_ptr().cast() } else { ptr::null() }
+    if version == release().management_version { TABLE.0.as_ptr().cast() } else { ptr::null() }
 }
 
 // The slots left empty are those that JDK 17's library never calls.
 interface! {
-    2 => |_| -> i32 { Ok(VERSION) }
+    2 => |_| -> i32 { Ok(release().management_version) }
     3 => |_, support: &mut u32| -> i32 {
         *support = attributes::SUPPORTED;
         Ok(0)
