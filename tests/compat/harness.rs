@@ -8,12 +8,10 @@ use std::time::Duration;
 use assert_cmd::Command;
 use regex::Regex;
 
-const JNA: &str = "/usr/share/java/jna.jar";
+const LIBRARIES: &str = "/usr/share/java/jna.jar:/usr/share/java/asm.jar";
 const ASMTOOLS: &str = "/usr/share/java/asmtools.jar";
-const EXPORTS: [&str; 2] = [
-    "--add-exports=java.base/jdk.internal.misc=ALL-UNNAMED",
-    "--add-exports=java.base/jdk.internal.org.objectweb.asm=ALL-UNNAMED",
-];
+const EXPORTS: [&str; 2] =
+    ["--add-exports=java.base/jdk.internal.misc=ALL-UNNAMED", "--add-exports=java.base/jdk.internal.vm=ALL-UNNAMED"];
 /// Only a hang takes this long.
 const TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -26,20 +24,32 @@ pub static JDK: LazyLock<PathBuf> = LazyLock::new(|| {
     })
 });
 
+/// The JDK's feature release, such as 17.
+pub static RELEASE: LazyLock<u32> = LazyLock::new(|| {
+    let description = std::fs::read_to_string(JDK.join("release")).unwrap();
+    Regex::new(r#"JAVA_VERSION="(\d+)"#).unwrap().captures(&description).unwrap()[1].parse().unwrap()
+});
+
 /// The class path of the programs, which are compiled on first use.
 pub static CLASS_PATH: LazyLock<String> = LazyLock::new(|| {
     let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/programs");
-    let classes = Path::new(env!("CARGO_TARGET_TMPDIR")).join("programs");
+    let classes = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("programs-{}", *RELEASE));
     if classes.exists() {
         std::fs::remove_dir_all(&classes).unwrap();
     }
     let mut javac = command(&JDK.join("bin/javac"));
-    javac.args(["-J-XX:TieredStopAtLevel=1", "-Xlint:all", "-Werror", "-cp", JNA]).args(EXPORTS);
-    javac.arg("-d").arg(&classes).args(files(&sources, "java")).assert().success();
+    javac.args(["-J-XX:TieredStopAtLevel=1", "-Xlint:all", "-Werror", "-cp", LIBRARIES]).args(EXPORTS);
+    let is_too_new = |file: &PathBuf| *RELEASE < 21 && file.starts_with(sources.join("since21"));
+    javac
+        .arg("-d")
+        .arg(&classes)
+        .args(files(&sources, "java").into_iter().filter(|file| !is_too_new(file)))
+        .assert()
+        .success();
     let mut jasm = hotspot();
     jasm.args(["-cp", ASMTOOLS, "org.openjdk.asmtools.Main", "jasm"]);
     jasm.arg("-d").arg(&classes).args(files(&sources, "jasm")).assert().success();
-    format!("{}:{JNA}", classes.display())
+    format!("{}:{LIBRARIES}", classes.display())
 });
 
 fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {

@@ -5,21 +5,24 @@ const EAGER: [&str; 2] = ["-XX:CompileThresholdScaling=0.02", "-Xbatch"];
 const DIAGNOSTIC: &str = "-XX:+UnlockDiagnosticVMOptions";
 
 macro_rules! modes {
-    ($program:expr, $code:expr; $($mode:ident: $flags:expr,)*) => {
+    ($program:expr, $code:expr, $since:expr; $($mode:ident: $flags:expr,)*) => {
         $(#[test]
         fn $mode() {
+            if *crate::harness::RELEASE < $since {
+                return eprintln!("left out: this program needs JDK {}", $since);
+            }
             crate::harness::assert_same_as_hotspot(&$flags, &$program, $code);
         })*
     };
 }
 
 macro_rules! programs {
-    ($($name:ident: $program:expr => $code:expr,)*) => {
+    (since $since:literal; $($name:ident: $program:expr => $code:expr,)*) => {
         $(mod $name {
             use super::{DIAGNOSTIC, EAGER};
 
             modes! {
-                $program, $code;
+                $program, $code, $since;
                 default: [],
                 interpreter: ["-Xint"],
                 compile_first: ["-Xcomp"],
@@ -35,6 +38,7 @@ macro_rules! programs {
 }
 
 programs! {
+    since 17;
     arithmetic: ["Arithmetic"] => 0,
     assembled: ["Assembled"] => 0,
     bad_classes: ["BadClasses"] => 0,
@@ -63,4 +67,10 @@ programs! {
     stack_walking: ["StackWalking"] => 0,
     threads: ["Threads"] => 0,
     unsafe_access: ["UnsafeAccess"] => 0,
+}
+
+programs! {
+    since 21;
+    continuations: ["Continuations"] => 0,
+    virtual_threads: ["VirtualThreads"] => 0,
 }

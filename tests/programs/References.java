@@ -23,7 +23,7 @@ public class References {
         final int[] payload = {42};
 
         @Override
-        @SuppressWarnings("deprecation")
+        @SuppressWarnings({"deprecation", "removal"})
         protected void finalize() {
             resurrected = this;
             FINALIZED.release();
