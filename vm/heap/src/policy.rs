@@ -23,6 +23,10 @@ const MIN_HEADROOM: usize = 32 * MIB;
 const YOUNG_PER_WORKER: usize = 32 * MIB;
 /// The most of the young generation that adaptive sizing gives to one survivor space.
 const MAX_SURVIVOR_SHARE: f64 = 0.25;
+/// It shrinks none below this.
+const SMALL_SURVIVOR_SIZE: usize = MIB;
+/// About how fast the system supplies pages that have never been touched.
+const FRESH_BYTES_PER_SECOND: f64 = 1e9;
 
 fn round_down(size: usize) -> usize {
     size / UNIT * UNIT
@@ -85,6 +89,7 @@ pub(crate) struct Policy {
     young: usize,
     old: usize,
     survivor_share: f64,
+    growth_credit: f64,
     young_pause: Average,
     young_period: Average,
     promoted: Average,
@@ -118,17 +123,18 @@ impl Policy {
             young: FIRST_YOUNG_SIZE,
             old: if config.adaptive { MIN_HEADROOM } else { 0 },
             survivor_share: 0.0,
+            growth_credit: 0.0,
             young_pause: Average::default(),
             young_period: Average::default(),
             promoted: Average::default(),
             survival: Average::default(),
         };
-        policy.survivor_share = policy.least_survivor_share();
+        policy.survivor_share = policy.usual_survivor_share();
         policy.limits = policy.choose_limits();
         Ok(policy)
     }
 
-    fn least_survivor_share(&self) -> f64 {
+    fn usual_survivor_share(&self) -> f64 {
         1.0 / (self.config.survivor_ratio.value + 2) as f64
     }
 
@@ -142,13 +148,14 @@ impl Policy {
 
     /// Spaces whose ratio is free can take what the others leave, unless the addresses for that would widen objects.
     fn choose_limits(&self) -> Sizes {
-        let (eden, survivor) = split_young(self.max_young, self.least_survivor_share());
+        let (eden, survivor) = split_young(self.max_young, self.usual_survivor_share());
         let exact = Sizes { eden, survivor, old: self.max_size - self.max_young };
         let mut roomy = exact;
         if !self.keeps_new_ratio() {
             roomy.old = self.max_size - self.min_young;
         }
         if !self.keeps_survivor_ratio() {
+            roomy.eden = eden.max(self.max_young.saturating_sub(2 * SMALL_SURVIVOR_SIZE));
             roomy.survivor = survivor.max(split_young(self.max_young, MAX_SURVIVOR_SHARE).1);
         }
         let end = |sizes: Sizes| HEAP_START + sizes.old + sizes.eden + 2 * sizes.survivor + 16 * MIB;
@@ -203,18 +210,29 @@ impl Policy {
             None => balanced_size(share * current, sample.old_used + current as usize)
                 .min(self.young_ceiling(sample.old_used) as f64),
         };
+        // Touching new memory takes time too, so growth waits until collecting has taken as long.
+        self.growth_credit = current.min(self.growth_credit + sample.pause.as_secs_f64() * FRESH_BYTES_PER_SECOND);
         if ideal > current * 1.1 {
-            self.young = ideal.min(current * 2.0) as usize;
+            let growth = self.growth_credit.min(ideal - current);
+            self.growth_credit -= growth;
+            self.young = (current + growth) as usize;
         } else if ideal < current * 0.7 {
             self.young = ((current * 0.9) as usize).max(FIRST_YOUNG_SIZE);
         }
-
         if !self.keeps_survivor_ratio() {
-            // Room for survivors pays only if they die there.
-            let mostly_lasting = sample.survived_again * 4 > sample.earlier_survivors * 3;
-            let needed = (sample.survived + sample.promoted) as f64 * 2.0 / current;
-            let wanted = if mostly_lasting { 0.0 } else { needed.min(MAX_SURVIVOR_SHARE) };
-            self.survivor_share += (wanted.max(self.least_survivor_share()) - self.survivor_share) * 0.5;
+            self.survivor_share += (self.wanted_survivor_share(sample, current) - self.survivor_share) * 0.5;
+        }
+    }
+
+    /// Room for survivors pays only if they die there. Where they last, a crowded space promotes them early.
+    fn wanted_survivor_share(&self, sample: &YoungSample, young: f64) -> f64 {
+        let usual = self.usual_survivor_share();
+        if sample.survived_again * 5 <= sample.earlier_survivors * 4 {
+            ((sample.survived + sample.promoted) as f64 * 2.0 / young).min(MAX_SURVIVOR_SHARE).max(usual)
+        } else if sample.survived_again > SMALL_SURVIVOR_SIZE / 2 {
+            usual.min(SMALL_SURVIVOR_SIZE as f64 / young)
+        } else {
+            usual
         }
     }
 
