@@ -1,5 +1,6 @@
 //! Runs the executables, mostly beside HotSpot.
 
+mod agents;
 mod compilers;
 mod harness;
 mod heap;

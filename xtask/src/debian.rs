@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
 pub const JDK: &str = "openjdk-17-jdk-headless";
-pub const FOR_TESTS: &[&str] = &[JDK, "gcc", "libasm-java", "libasmtools-java", "libjna-java"];
+pub const FOR_TESTS: &[&str] =
+    &[JDK, "gcc", "libasm-java", "libasmtools-java", "libjacoco-java", "libjna-java", "libmockito-java"];
 pub const JARS: &str = "/usr/share/java";
 
 /// The JDK whose HotSpot is the reference.

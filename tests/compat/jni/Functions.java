@@ -247,7 +247,7 @@ public class Functions {
         once(() -> locked(lock, () -> System.out.println(Thread.holdsLock(lock)), true));
         once(() -> locked(lock, () -> {}, false));
         once(() -> locked(null, () -> {}, true));
-        hot(() -> {
+        once(() -> {
             deleteArguments(lock);
             return Thread.holdsLock(Functions.class);
         });

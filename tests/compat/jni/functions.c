@@ -8,7 +8,7 @@
 
 #define NATIVE(result, name, ...) \
     JNIEXPORT result Java_Functions_##name(JNIEnv *env, jclass own, ##__VA_ARGS__)
-#define JNI(function, ...) (*env)->function(env __VA_OPT__(,) __VA_ARGS__)
+#define JNI(function, ...) (*env)->function(env, __VA_ARGS__)
 #define OBJECT "Ljava/lang/Object;"
 #define STRING "Ljava/lang/String;"
 #define EACH_PRIMITIVE(X) \
@@ -59,7 +59,7 @@ JNIEXPORT jint JNI_OnLoad(JavaVM *loading, void *reserved) {
     return JNI_VERSION_10;
 }
 
-NATIVE(jint, version) { return JNI(GetVersion); }
+NATIVE(jint, version) { return (*env)->GetVersion(env); }
 NATIVE(jstring, loadedWith) { return notes(env); }
 
 /* Each of these passes its own variable arguments on as a va_list. */
@@ -81,7 +81,7 @@ EACH_PRIMITIVE(LIST_CALLS)
 NATIVE(jstring, calls, jobject receiver, jclass base) {
     jmethodID method = JNI(GetMethodID, base, "v", "()V");
     JNI(CallVoidMethod, receiver, method);
-    if (JNI(ExceptionCheck)) {
+    if ((*env)->ExceptionCheck(env)) {
         return NULL;
     }
     JNI(CallNonvirtualVoidMethodA, receiver, base, method, NULL);
@@ -212,7 +212,7 @@ NATIVE(jobject, filled, jint length, jclass component, jobject initial) {
 
 NATIVE(jobject, swapElement, jobjectArray array, jint index, jobject value) {
     jobject previous = JNI(GetObjectArrayElement, array, index);
-    if (!JNI(ExceptionCheck)) {
+    if (!(*env)->ExceptionCheck(env)) {
         JNI(SetObjectArrayElement, array, index, value);
     }
     return previous;
@@ -221,7 +221,7 @@ NATIVE(jobject, swapElement, jobjectArray array, jint index, jobject value) {
 NATIVE(jintArray, region, jintArray array, jint start, jint count) {
     jint values[3];
     JNI(GetIntArrayRegion, array, start, count, values);
-    if (JNI(ExceptionCheck)) {
+    if ((*env)->ExceptionCheck(env)) {
         return NULL;
     }
     jintArray result = JNI(NewIntArray, count);
@@ -233,7 +233,7 @@ NATIVE(jobjectArray, strings, jstring string, jint start, jint count) {
     jchar units[20];
     char bytes[60];
     JNI(GetStringRegion, string, start, count, units);
-    if (JNI(ExceptionCheck)) {
+    if ((*env)->ExceptionCheck(env)) {
         return NULL;
     }
     jobjectArray copies = JNI(NewObjectArray, 6, JNI(GetObjectClass, string), NULL);
@@ -280,7 +280,7 @@ NATIVE(void, rethrow, jthrowable exception) { JNI(Throw, exception); }
 
 NATIVE(jobject, caught, jobject action, jboolean describe) {
     run(env, action);
-    jthrowable exception = JNI(ExceptionOccurred);
+    jthrowable exception = (*env)->ExceptionOccurred(env);
     (describe ? (*env)->ExceptionDescribe : (*env)->ExceptionClear)(env);
     return exception;
 }

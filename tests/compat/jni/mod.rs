@@ -13,9 +13,16 @@ use tempfile::TempDir;
 
 use crate::harness::{JDK, assert_same_as_hotspot, command, merapi};
 
-const EAGER: [&str; 2] = ["-XX:CompileThresholdScaling=0.02", "-Xbatch"];
+pub const EAGER: [&str; 2] = ["-XX:CompileThresholdScaling=0.02", "-Xbatch"];
 const DIAGNOSTIC: &str = "-XX:+UnlockDiagnosticVMOptions";
 const JAVA: &str = env!("CARGO_BIN_EXE_java");
+
+pub fn compile_c(source: &Path, kind: &str, output: &Path) {
+    let mut cc = Command::new("cc");
+    cc.args(["-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror", "-fPIC", kind]).arg(source);
+    cc.args(["include", "include/linux"].map(|folder| format!("-I{}", JDK.join(folder).display())));
+    cc.arg("-o").arg(output).assert().success();
+}
 
 /// The folder of the classes, the library and the embedder.
 static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -24,14 +31,9 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     let mut javac = command(&JDK.join("bin/javac"));
     javac.current_dir(&sources).args(["-J-XX:TieredStopAtLevel=1", "-Xlint:all", "-Werror", "-d"]).arg(&built);
     javac.args(["Functions.java", "Faults.java", "Guest.java", "../../programs/support/Check.java"]).assert().success();
+    compile_c(&sources.join("functions.c"), "-shared", &built.join("libfunctions.so"));
     // An executable that is not position-independent, as Python's is, has its heap among the VM's fixed addresses.
-    for (source, output, kind) in [("functions.c", "libfunctions.so", "-shared"), ("embedder.c", "embedder", "-no-pie")]
-    {
-        let mut cc = Command::new("cc");
-        cc.current_dir(&sources).args(["-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror", "-fPIC", kind, source]);
-        cc.args(["include", "include/linux"].map(|folder| format!("-I{}", JDK.join(folder).display())));
-        cc.arg("-o").arg(built.join(output)).assert().success();
-    }
+    compile_c(&sources.join("embedder.c"), "-no-pie", &built.join("embedder"));
     built
 });
 

@@ -3,6 +3,7 @@
 //! Linking a class does the least that it can: both entries of each method lead to stubs that prepare the method when
 //! it is first called through them.
 
+use std::mem::MaybeUninit;
 use std::ops::ControlFlow;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -13,8 +14,7 @@ use merapi_layout::method::MethodHead;
 use merapi_layout::thread::Resume;
 use merapi_runtime::frames::{Activation, Frame, FrameFormat};
 use merapi_runtime::hooks::Executor;
-use merapi_runtime::{ClassRef, JavaThread, Method, MethodRef, Thread, calls};
-use smallvec::{SmallVec, smallvec};
+use merapi_runtime::{ClassRef, JavaThread, Method, MethodRef, Thread, Value, calls};
 
 use crate::assembler::{Assembler, Mem, Operand, Size, offset};
 use crate::convention::{arguments_as_slots, place_integers};
@@ -63,6 +63,8 @@ pub fn executor() -> &'static Entries {
     })
 }
 
+/// The most that a descriptor allows.
+const MAX_ARGUMENT_SLOTS: usize = 255;
 const CALLED_METHOD: Mem = FP.at(-8);
 
 fn first_call_from_registers(asm: &mut Masm) {
@@ -145,18 +147,22 @@ pub fn publish(method: MethodRef, entry_stub: u32, stack_entry: u32) {
 }
 
 impl Executor for Entries {
-    fn call(&self, thread: &mut Thread, method: MethodRef, arguments: &[u64]) -> u64 {
-        let count = usize::from(method.head.argument_slots);
-        let mut slots: SmallVec<[u64; 16]> = smallvec![0; count];
-        if count == arguments.len() {
-            slots.iter_mut().rev().zip(arguments).for_each(|(slot, &argument)| *slot = argument);
-        } else {
-            for ((.., slot), &argument) in arguments_as_slots(method.argument_kinds()).zip(arguments) {
-                slots[count - 1 - slot as usize] = argument;
+    fn call(&self, thread: &mut Thread, method: MethodRef, arguments: &[Value]) -> u64 {
+        // The first argument is at the highest address, and a wide one is in the lower of its two slots.
+        let mut slots = [MaybeUninit::<u64>::uninit(); MAX_ARGUMENT_SLOTS];
+        let mut free = slots.len();
+        for argument in arguments {
+            if matches!(argument, Value::Long(_) | Value::Double(_)) {
+                free -= 1;
+                slots[free].write(0);
             }
+            free -= 1;
+            slots[free].write(argument.to_bits());
         }
+        assert_eq!(slots.len() - free, method.head.argument_slots.into(), "the arguments fit the method");
         // SAFETY: the slots are the method's arguments, laid out as on the interpreter's stack.
-        let results = unsafe { (self.call_java)(&raw const thread.head, method.address(), slots.as_ptr_range().end) };
+        let results =
+            unsafe { (self.call_java)(&raw const thread.head, method.address(), slots.as_ptr_range().end.cast()) };
         match method.result_kind() {
             Kind::Float => u64::from(results.float.to_bits() as u32),
             Kind::Double => results.float.to_bits(),

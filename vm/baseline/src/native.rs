@@ -134,7 +134,9 @@ impl Wrapper {
         asm.copy(SAVED_RESULT, convention::result(self.result));
         if self.changes_state {
             asm.store(U32, STATE, state::RUNNING);
-            asm.fence();
+            if !merapi_runtime::threading::barrier::is_available() {
+                asm.fence();
+            }
             let poll = THREAD.at(offset!(ThreadHead, poll));
             detour(
                 asm,

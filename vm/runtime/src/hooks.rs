@@ -4,13 +4,13 @@ use std::sync::OnceLock;
 
 use crate::loading::define::Definition;
 use crate::safepoint::Stopped;
-use crate::{ClassRef, Handle, JavaResult, MethodRef, Thread};
+use crate::{ClassRef, Handle, JavaResult, MethodRef, Thread, Value};
 
 /// Runs Java methods.
 pub trait Executor: Sync {
-    /// Calls `method` with one word for each argument, and returns the result's bits. References are full addresses,
-    /// which must reach a frame before anything can collect. An exception is left in the thread.
-    fn call(&self, thread: &mut Thread, method: MethodRef, arguments: &[u64]) -> u64;
+    /// Calls `method` and returns the result's bits, which for a reference are its full address. An
+    /// exception is left in the thread.
+    fn call(&self, thread: &mut Thread, method: MethodRef, arguments: &[Value]) -> u64;
 
     /// Gives each method of a class that is being linked its entries.
     fn link_methods(&self, class: ClassRef);

@@ -74,12 +74,12 @@ macro_rules! value_from {
 value_from!(bool => Int, i32 => Int, i64 => Long, f32 => Float, f64 => Double, Handle => Object, Option<Handle> => Object);
 
 /// Calls exactly `method`, of a linked class. The receiver, if any, is the first argument. No exception may be pending.
+#[inline]
 pub fn call(thread: &mut Thread, method: MethodRef, arguments: &[Value]) -> JavaResult<Value> {
     debug_assert_eq!(method.argument_kinds().count(), arguments.len(), "arguments of {}", *method);
     debug_assert!(method.class().is_linked() && thread.check_exception().is_ok(), "calling {}", *method);
     thread.check_stack()?;
-    let words: SmallVec<[u64; 8]> = arguments.iter().map(|argument| argument.to_bits()).collect();
-    let bits = hooks::executor().call(thread, method, &words);
+    let bits = hooks::executor().call(thread, method, arguments);
     thread.check_exception()?;
     Ok(match method.result_kind() {
         // SAFETY: nothing has collected since the method returned it.

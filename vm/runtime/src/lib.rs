@@ -62,6 +62,7 @@ pub fn start(options: VmOptions) -> Result<(), String> {
     let release = Release::of(options.jdk.feature)?;
     RELEASE.get_or_init(|| release);
     OPTIONS.set(options).map_err(|_| "A Java VM was already created in this process")?;
+    threading::barrier::prepare();
     signals::survive_failed_writes();
     metadata::metaspace::start()?;
     code_cache::start()?;

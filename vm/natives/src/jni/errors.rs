@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 
 use jni_sys::{JNI_ERR, JNI_OK};
+use merapi_classfile::descriptor;
 use merapi_runtime::backtrace::Entry;
 use merapi_runtime::{ClassRef, Handle, exceptions, known, strings};
 
@@ -15,6 +16,13 @@ entries! {
 
     pub fn throw_new(thread, class: ClassRef, message: Option<&CStr>) -> i32 {
         thread.take_exception();
+        let descriptor = if message.is_some() { "(Ljava/lang/String;)V" } else { "()V" };
+        if class.declared_method(b"<init>", descriptor.as_bytes()).is_none() {
+            let parameters = descriptor::external_parameters(descriptor.as_bytes());
+            let absent = format!("{}: method 'void <init>({parameters})' not found", *class);
+            let _thrown = exceptions::throw(thread, "java/lang/NoSuchMethodError", absent);
+            return JNI_ERR;
+        }
         let message = message.map(|message| strings::from_modified_utf8(thread, message.to_bytes())).transpose();
         let exception = message.and_then(|message| exceptions::create(thread, class, message, None));
         super::status(exception.map(|exception| thread.throw(exception)))

@@ -1,5 +1,6 @@
 //! Threads: their life, their stops at safepoints, and the ways in which they wait for each other.
 
+pub mod barrier;
 pub mod continuation;
 pub(crate) mod event;
 pub mod fields;

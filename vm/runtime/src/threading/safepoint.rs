@@ -1,16 +1,17 @@
 //! Stopping every thread at a point where its roots are known.
 //!
 //! The stopping thread sets `REQUESTED` and then arms each thread's poll word. A thread disarms its own word and then
-//! reads `REQUESTED`. Both sides are sequentially consistent, so neither can miss the other.
+//! reads `REQUESTED`. Both sides are sequentially consistent, so neither can miss the other. A thread that leaves
+//! native code skips its fence, and the stopping thread makes up for that with a [`barrier`].
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering, compiler_fence};
 use std::time::{Duration, Instant};
 
 use merapi_layout::thread::{POLL_ARMED, state};
 use parking_lot::{Condvar, Mutex};
 
-use super::lifecycle;
 use super::thread::request;
+use super::{barrier, lifecycle};
 use crate::{JavaResult, JavaThread, Thread};
 
 const SPINS: u32 = 200;
@@ -39,7 +40,12 @@ impl Stopped {
 pub fn stop_the_world<R>(thread: &mut Thread, operation: impl FnOnce(&Stopped) -> R) -> R {
     let _stopping = STOPPING.try_lock().unwrap_or_else(|| thread.blocked(|| STOPPING.lock()));
     let start = Instant::now();
-    ask_others_to_stop(thread).into_iter().for_each(await_stop);
+    let mut unsure = ask_others_to_stop(thread);
+    unsure.retain(|other| await_stop(other) == state::NATIVE);
+    if !unsure.is_empty() {
+        barrier::run();
+        unsure.into_iter().for_each(|other| _ = await_stop(other));
+    }
     // Threads that were created meanwhile have not started running, but may hold roots.
     let result = operation(&Stopped { threads: lifecycle::all_threads() });
     COUNT.fetch_add(1, Ordering::Relaxed);
@@ -70,20 +76,29 @@ pub fn totals() -> (u64, Duration) {
     (COUNT.load(Ordering::Relaxed), Duration::from_nanos(TOTAL_NANOS.load(Ordering::Relaxed)))
 }
 
-fn await_stop(thread: &JavaThread) {
-    for attempt in (0..=u32::MAX).cycle().take_while(|_| thread.state() == state::RUNNING) {
-        match attempt {
-            ..SPINS => std::hint::spin_loop(),
-            _ if attempt < SPINS + YIELDS => std::thread::yield_now(),
-            _ => std::thread::sleep(Duration::from_micros(20)),
+/// The first state other than running in which the thread is seen.
+fn await_stop(thread: &JavaThread) -> u32 {
+    let mut attempts = 0u32;
+    loop {
+        match thread.state() {
+            state::RUNNING if attempts < SPINS => std::hint::spin_loop(),
+            state::RUNNING if attempts < SPINS + YIELDS => std::thread::yield_now(),
+            state::RUNNING => std::thread::sleep(Duration::from_micros(20)),
+            stopped => return stopped,
         }
+        attempts = attempts.saturating_add(1);
     }
 }
 
 /// Moves the current thread from the native or blocked state to the running one.
 #[inline]
 pub(super) fn start_running(thread: &JavaThread) {
-    thread.head.state.swap(state::RUNNING, Ordering::SeqCst);
+    if thread.head.state.load(Ordering::Relaxed) == state::NATIVE && barrier::is_available() {
+        thread.head.state.store(state::RUNNING, Ordering::Relaxed);
+        compiler_fence(Ordering::SeqCst);
+    } else {
+        thread.head.state.swap(state::RUNNING, Ordering::SeqCst);
+    }
     if thread.head.poll.load(Ordering::SeqCst) == POLL_ARMED {
         yield_now(thread);
     }

@@ -1,0 +1,97 @@
+//! Java agents and native agents, beside HotSpot.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use assert_cmd::Command;
+use tempfile::TempDir;
+
+use crate::harness::{JDK, command, hotspot, merapi};
+use crate::jni::{EAGER, compile_c};
+
+const MOCKITO: &str = "/usr/share/java/mockito-core.jar:/usr/share/java/byte-buddy.jar:\
+                       /usr/share/java/byte-buddy-agent.jar:/usr/share/java/objenesis.jar";
+const JACOCO: &str = "/usr/share/java/org.jacoco.agent.jar";
+/// In JaCoCo's file: the header, and a session named `s` with its two times.
+const JACOCO_SESSION_END: usize = 25;
+const MODES: [&[&str]; 4] = [&[], &["-Xint"], &["-XX:TieredStopAtLevel=3"], &EAGER];
+
+/// The folder of the classes and the agents, in which the programs run.
+static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
+    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/compat/agents");
+    let built = Path::new(env!("CARGO_TARGET_TMPDIR")).join("agents");
+    let javac = |arguments: &[&str]| {
+        let mut javac = command(&JDK.join("bin/javac"));
+        javac.current_dir(&sources).args(["-J-XX:TieredStopAtLevel=1", "-Xlint:all,-path,-options", "-Werror", "-d"]);
+        javac.arg(&built).args(arguments).assert().success();
+    };
+    javac(&["Changes.java", "../../programs/support/Check.java"]);
+    // Debian's JaCoCo and Mockito read no newer class files.
+    javac(&["--release", "8", "-cp", MOCKITO, "Mocks.java", "Probed.java"]);
+    compile_c(&sources.join("probe.c"), "-shared", &built.join("libprobe.so"));
+    let mut jar = command(&JDK.join("bin/jar"));
+    jar.current_dir(&built).args(["-c", "-f", "agent.jar", "-m"]).arg(sources.join("agent.mf")).assert().success();
+    let mut jacoco = zip::ZipArchive::new(File::open(JACOCO).unwrap()).unwrap();
+    std::io::copy(
+        &mut jacoco.by_name("jacocoagent.jar").unwrap(),
+        &mut File::create(built.join("jacoco.jar")).unwrap(),
+    )
+    .unwrap();
+    fs::create_dir_all(built.join("mockito-extensions")).unwrap();
+    fs::write(built.join("mockito-extensions/org.mockito.plugins.MockMaker"), "mock-maker-inline").unwrap();
+    built
+});
+
+fn run(mut java: Command, mode: &[&str], program: &[&str], code: i32) -> String {
+    let run = java.current_dir(&*BUILT).arg("-Xlog:disable").args(mode).args(program).assert().code(code);
+    String::from_utf8_lossy(&run.get_output().stdout).into_owned()
+}
+
+/// HotSpot only interprets, since its compiled code may call a method's old version through a method handle.
+fn assert_same(modes: &[&[&str]], program: &[&str], code: i32) {
+    let expected = run(hotspot(), &["-Xint"], program, code);
+    assert!(!expected.is_empty());
+    modes.iter().for_each(|mode| assert_eq!(run(merapi(), mode, program, code), expected, "under {mode:?}"));
+}
+
+#[test]
+fn a_java_agent_changes_classes() {
+    assert_same(&MODES, &["-javaagent:agent.jar=early", "Changes"], 0);
+}
+
+#[test]
+fn an_attached_agent_changes_compiled_classes() {
+    assert_same(&MODES, &["-Djdk.attach.allowAttachSelf", "Changes", "agent.jar"], 0);
+}
+
+#[test]
+fn a_native_agent_sees_events_classes_and_stacks() {
+    assert_same(&MODES, &["-Xmx64m", "-agentpath:./libprobe.so=hello", "Probed", "all"], 0);
+}
+
+#[test]
+fn an_agent_that_cannot_start_stops_the_vm() {
+    for agent in ["-agentpath:./libprobe.so=fail", "-agentpath:./absent.so", "-javaagent:absent.jar"] {
+        assert_same(&[&[]], &[agent, "Probed"], 1);
+    }
+}
+
+#[test]
+fn mockito_mocks_a_final_class() {
+    assert_same(&[&[], &[]], &["-cp", &format!(".:{MOCKITO}"), "Mocks"], 0);
+}
+
+#[test]
+fn jacoco_records_the_same_coverage() {
+    let coverage = |java| {
+        let folder = TempDir::new().unwrap();
+        let file = folder.path().join("coverage");
+        let agent = format!("-javaagent:jacoco.jar=destfile={},sessionid=s,includes=Probed*", file.display());
+        run(java, &[], &[&agent, "Probed"], 0);
+        fs::read(file).unwrap().split_off(JACOCO_SESSION_END)
+    };
+    let expected = coverage(hotspot());
+    assert!(!expected.is_empty());
+    assert_eq!([coverage(merapi()), coverage(merapi())], [expected.clone(), expected]);
+}
