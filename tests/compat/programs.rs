@@ -51,6 +51,7 @@ programs! {
     exit_by_signal: ["Exits", "signal"] => 143,
     graphics: ["Graphics"] => 0,
     handles: ["Handles"] => 0,
+    heap_dump: ["HeapDump"] => 0,
     initialization: ["Initialization"] => 0,
     intrinsics: ["Intrinsics"] => 0,
     linkage: ["linkage.Linkage"] => 0,
