@@ -74,6 +74,9 @@ fn start_library(thread: &mut Thread) -> JavaResult<()> {
         // The library has said why the modules could not be set up.
         shutdown::halt(thread, 1);
     }
+    if merapi_runtime::release().reflection_uses_handles {
+        known::METHOD_HANDLE_NATIVES.initialized(thread)?;
+    }
     agents::vm_started(thread);
     invoke::call_named(thread, system, "initPhase3", "()V", &[])?;
     signals::start_dispatcher(thread)?;

@@ -28,6 +28,8 @@ pub struct Release {
     pub has_class_frame_infos: bool,
     /// Whether `NoSuchFieldError` names the class and the type, and not only the field.
     pub describes_missing_fields: bool,
+    /// Whether reflection is built on method handles, and so waits for them to be initialised.
+    pub reflection_uses_handles: bool,
 }
 
 const JDK_17: Release = Release {
@@ -45,6 +47,7 @@ const JDK_17: Release = Release {
     buffer_capacity_is_long: false,
     has_class_frame_infos: false,
     describes_missing_fields: false,
+    reflection_uses_handles: false,
 };
 
 const JDK_21: Release = Release {
@@ -57,6 +60,7 @@ const JDK_21: Release = Release {
     linking_takes_pool_index: false,
     buffer_capacity_is_long: true,
     describes_missing_fields: true,
+    reflection_uses_handles: true,
     ..JDK_17
 };
 

@@ -8,6 +8,7 @@ mod threads;
 
 use std::ffi::c_void;
 use std::ptr;
+use std::sync::LazyLock;
 
 use merapi_runtime::{Handle, JavaResult, JavaThread, Thread, Thrown, exceptions, known, objects, release, strings};
 
@@ -43,7 +44,18 @@ unsafe impl Sync for Table {}
 
 #[unsafe(no_mangle)]
 pub extern "C" fn JVM_GetManagement(version: i32) -> *const c_void {
-    if version == release().management_version { TABLE.0.as_ptr().cast() } else { ptr::null() }
+    /// This version moved one function forward, and so shifted all that follow its new slot.
+    const VERSION_4: i32 = 0x2004_0000;
+    static TABLE_4: LazyLock<Vec<usize>> = LazyLock::new(|| {
+        let mut slots = TABLE.0.map(|function| function as usize).to_vec();
+        slots.insert(9, slots[32]);
+        slots
+    });
+    match version {
+        _ if version != release().management_version => ptr::null(),
+        VERSION_4 => TABLE_4.as_ptr().cast(),
+        _ => TABLE.0.as_ptr().cast(),
+    }
 }
 
 // The slots left empty are those that JDK 17's library never calls.
@@ -99,9 +111,15 @@ interface! {
     34 => |thread, collector: Handle, enabled: bool| -> () { notifications::enable(thread, collector, enabled) }
     35 => |thread| -> Nullable { diagnostic::command_names(thread).map(Some) }
     36 => |thread, names: Handle, infos: *mut CommandInfo| -> () {
-        let described = diagnostic::describe_commands(thread, names)?;
-        // SAFETY: the library has made room for one entry for each name.
-        unsafe { infos.copy_from_nonoverlapping(described.as_ptr(), described.len()) };
+        for (index, info) in diagnostic::describe_commands(thread, names)?.into_iter().enumerate() {
+            // SAFETY: the library has made room for one entry for each name, in its release's layout.
+            unsafe {
+                match release().has_security_manager {
+                    true => infos.add(index).write(info),
+                    false => infos.cast::<CommandInfo<0>>().add(index).write(info.without_permission()),
+                }
+            }
+        }
         Ok(())
     }
     37 => |thread, name: Nullable, first: *mut ArgumentInfo| -> () {
