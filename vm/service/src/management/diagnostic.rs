@@ -26,21 +26,14 @@ pub struct FlagInfo {
 }
 
 #[repr(C)]
-pub struct CommandInfo<const PERMISSION_PARTS: usize = 3> {
+pub struct CommandInfo {
     name: *const c_char,
     description: *const c_char,
     impact: *const c_char,
     /// The class, name and action of what a security manager must permit.
-    permission: [*const c_char; PERMISSION_PARTS],
+    permission: [*const c_char; 3],
     argument_count: i32,
     is_enabled: bool,
-}
-
-impl CommandInfo {
-    pub fn without_permission(self) -> CommandInfo<0> {
-        let Self { name, description, impact, argument_count, is_enabled, .. } = self;
-        CommandInfo { name, description, impact, permission: [], argument_count, is_enabled }
-    }
 }
 
 pub fn flag_names(thread: &mut Thread) -> JavaResult<Handle> {

@@ -111,15 +111,9 @@ interface! {
     34 => |thread, collector: Handle, enabled: bool| -> () { notifications::enable(thread, collector, enabled) }
     35 => |thread| -> Nullable { diagnostic::command_names(thread).map(Some) }
     36 => |thread, names: Handle, infos: *mut CommandInfo| -> () {
-        for (index, info) in diagnostic::describe_commands(thread, names)?.into_iter().enumerate() {
-            // SAFETY: the library has made room for one entry for each name, in its release's layout.
-            unsafe {
-                match release().has_security_manager {
-                    true => infos.add(index).write(info),
-                    false => infos.cast::<CommandInfo<0>>().add(index).write(info.without_permission()),
-                }
-            }
-        }
+        let described = diagnostic::describe_commands(thread, names)?;
+        // SAFETY: the library has made room for one entry for each name.
+        unsafe { infos.copy_from_nonoverlapping(described.as_ptr(), described.len()) };
         Ok(())
     }
     37 => |thread, name: Nullable, first: *mut ArgumentInfo| -> () {
