@@ -42,6 +42,7 @@ programs! {
     arithmetic: ["Arithmetic"] => 0,
     assembled: ["Assembled"] => 0,
     bad_classes: ["BadClasses"] => 0,
+    compression: ["Compression"] => 0,
     dispatch: ["Dispatch"] => 0,
     exhaustion: ["-Xmx32m", "Exhaustion"] => 0,
     exit_by_call: ["Exits", "exit"] => 44,

@@ -9,6 +9,8 @@ public class Faults {
 
     static native void giveUp();
 
+    static native void err(int mistake, Object text);
+
     static int faultAtLast(int round) {
         if (round == 0) {
             fault(8);
@@ -37,6 +39,7 @@ public class Faults {
                 }
             }
             case "fatal" -> giveUp();
+            case "err" -> err(Integer.getInteger("mistake"), "text");
             default -> {
                 try (RandomAccessFile file = new RandomAccessFile("mapped", "rw")) {
                     MappedByteBuffer buffer = file.getChannel().map(FileChannel.MapMode.READ_WRITE, 0, 16384);

@@ -397,3 +397,28 @@ NATIVE(jint, odd_1_00024_000e9) { return 9; }
 
 JNIEXPORT void Java_Faults_fault(JNIEnv *env, jclass own, volatile jint *address) { *address = 1; }
 JNIEXPORT void Java_Faults_giveUp(JNIEnv *env, jclass own) { JNI(FatalError, "giving up"); }
+
+JNIEXPORT void Java_Faults_err(JNIEnv *env, jclass own, jint mistake, jobject text) {
+    jobject array = JNI(NewIntArray, 1);
+    jobject other = JNI(NewLocalRef, text);
+    jmethodID length = JNI(GetMethodID, JNI(GetObjectClass, text), "length", "()I");
+    switch (mistake) {
+    case 0:
+        JNI(ThrowNew, JNI(FindClass, "java/lang/Error"), "ignored");
+        JNI(GetArrayLength, array);
+        (*env)->ExceptionClear(env);
+        break;
+    case 1:
+        JNI(DeleteLocalRef, other);
+        JNI(GetObjectClass, other);
+        break;
+    case 2: JNI(DeleteGlobalRef, other); break;
+    case 3: JNI(GetArrayLength, text); break;
+    case 4: JNI(GetLongArrayElements, array, NULL); break;
+    case 5: JNI(GetStringLength, array); break;
+    case 6: JNI(GetMethodID, text, "length", "()I"); break;
+    case 7: JNI(CallIntMethod, array, length); break;
+    case 8: JNI(GetLongField, text, JNI(GetFieldID, JNI(GetObjectClass, text), "hash", "I")); break;
+    default: JNI(ThrowNew, own, "no exception");
+    }
+}

@@ -11,7 +11,7 @@ use goblin::elf::Elf;
 use predicates::str::contains;
 use tempfile::TempDir;
 
-use crate::harness::{JDK, assert_same_as_hotspot, command, merapi};
+use crate::harness::{JDK, assert_same_as_hotspot, command, hotspot, merapi};
 
 pub const EAGER: [&str; 2] = ["-XX:CompileThresholdScaling=0.02", "-Xbatch"];
 const DIAGNOSTIC: &str = "-XX:+UnlockDiagnosticVMOptions";
@@ -92,6 +92,27 @@ fn a_report_can_go_to_standard_error_without_a_core_dump() {
 fn a_fatal_error_names_its_caller() {
     let expected = "FATAL ERROR in native method: giving up\n\tat Faults.giveUp(Native Method)\n";
     faults(&TempDir::new().unwrap(), &[], "fatal").failure().stdout(contains(expected));
+}
+
+#[test]
+fn checks_name_each_mistake_as_hotspot_does() {
+    for mistake in 0..10 {
+        let outcome = |mut java: Command| {
+            let folder = TempDir::new().unwrap();
+            java.current_dir(&folder).args(paths()).args(["-Xcheck:jni", &format!("-Dmistake={mistake}")]);
+            let output = java.args(["Faults", "err"]).output().unwrap();
+            (output.status.success(), String::from_utf8_lossy(&output.stdout).into_owned())
+        };
+        let expected = outcome(hotspot());
+        assert!(expected.1.contains("in native method"));
+        assert_eq!(outcome(merapi()), expected);
+    }
+}
+
+#[test]
+fn checks_pass_the_library_and_a_third_party() {
+    assert_same_as_hotspot(&["-Xcheck:jni"], &["Platform"], 0);
+    assert_same_as_hotspot(&["-Xcheck:jni"], &["NativeAccess"], 0);
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod entry;
 
 pub mod agents;
 mod foreign;
+mod inflater;
 mod invoke;
 mod jni;
 mod jvm;

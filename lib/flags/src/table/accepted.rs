@@ -54,7 +54,6 @@ declare! {
     C1ProfileVirtualCalls: bool = true, "C1 product";
     C1UpdateMethodData: bool = true, "C1 product";
     CICompilerCountPerCPU: bool = false, "product";
-    CheckJNICalls: bool = false, "product";
     ClassUnloadingWithConcurrentMark: bool = true, "product";
     ClipInlining: bool = true, "product";
     CodeCacheExpansionSize: uintx = 65536, "pd product", [32768, u64::MAX];

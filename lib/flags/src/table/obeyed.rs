@@ -161,6 +161,7 @@ declare! {
     ShowHiddenFrames: bool = false, "diagnostic" => "Keep lambda and method handle frames in stack traces.";
     AutoBoxCacheMax: intx = 128, "C2 product", [0, 2_147_483_647] => "Largest Integer that boxing shares.";
     MaxFDLimit: bool = true, "product" => "Raise the limit on open files to its maximum.";
+    CheckJNICalls: bool = false, "product" => "Look for mistakes in native code's use of JNI (-Xcheck:jni).";
     CreateCoredumpOnCrash: bool = true, "product"
         => "After a crash, abort so that the system may dump core; otherwise exit with status 1.";
     ErrorFile: ccstr = "", "product" => "Where a crash report goes; %p is the process id.";

@@ -116,7 +116,7 @@ entries! {
 }
 
 #[inline]
-fn elements(array: Handle) -> *mut c_void {
+pub(crate) fn elements(array: Handle) -> *mut c_void {
     (array.raw().address() + ARRAY_BASE_OFFSET as usize) as *mut c_void
 }
 

@@ -4,10 +4,19 @@ use std::ffi::CStr;
 
 use jni_sys::{JNI_ERR, JNI_OK};
 use merapi_classfile::descriptor;
-use merapi_runtime::backtrace::Entry;
-use merapi_runtime::{ClassRef, Handle, exceptions, known, strings};
+use merapi_runtime::{ClassRef, Handle, Thread, exceptions, known, strings};
 
 use crate::entry::Env;
+
+pub(super) fn print_stack(thread: &Thread) {
+    thread.for_each_activation(|activation| println!("\tat {activation}"));
+}
+
+pub(super) fn stop(thread: &Thread, reason: &str) -> ! {
+    println!("FATAL ERROR in native method: {reason}");
+    print_stack(thread);
+    std::process::abort()
+}
 
 entries! {
     pub fn throw(thread, exception: Option<Handle>) -> i32 {
@@ -45,9 +54,7 @@ entries! {
     }
 
     pub fn fatal(thread, message: &CStr) {
-        println!("FATAL ERROR in native method: {}", message.to_string_lossy());
-        thread.for_each_activation(|activation| println!("\tat {}", Entry { activation, is_below_hidden: false }));
-        std::process::abort();
+        stop(thread, &message.to_string_lossy())
     }
 }
 

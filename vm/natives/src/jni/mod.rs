@@ -1,8 +1,9 @@
 //! The Java Native Interface.
 
-mod arrays;
+pub(crate) mod arrays;
 pub(crate) mod buffers;
 mod calls;
+mod checks;
 pub(crate) mod classes;
 mod errors;
 mod fields;
@@ -15,10 +16,14 @@ mod table;
 mod x64;
 
 use jni_sys::{JNI_ERR, JNI_OK};
-use merapi_runtime::{JavaResult, Thread, exceptions};
-pub(crate) use table::address as table_address;
+use merapi_flags::flag;
+use merapi_runtime::{JavaResult, Thread, exceptions, options};
 #[cfg(target_arch = "x86_64")]
 use x64 as abi;
+
+pub(crate) fn table_address() -> usize {
+    if options().flags.get(flag::CheckJNICalls) { checks::table_address() } else { table::address() }
+}
 
 /// What a function returns that reports success with a number.
 fn status<T>(result: JavaResult<T>) -> i32 {

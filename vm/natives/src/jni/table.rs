@@ -5,7 +5,7 @@ use jni_sys::JNINativeInterface__24;
 use super::{arrays, buffers, calls, classes, errors, fields, java_vm, references, strings};
 
 const SLOT_SIZE: usize = size_of::<*const ()>();
-const SLOTS: usize = size_of::<JNINativeInterface__24>() / SLOT_SIZE;
+pub(super) const SLOTS: usize = size_of::<JNINativeInterface__24>() / SLOT_SIZE;
 const RESERVED_SLOTS: usize = 4;
 
 struct Table([*const (); SLOTS]);
@@ -13,13 +13,23 @@ struct Table([*const (); SLOTS]);
 // SAFETY: the table never changes, and points only to code.
 unsafe impl Sync for Table {}
 
-pub(crate) fn address() -> usize {
+pub(super) fn function(slot: usize) -> *const () {
+    TABLE.0[slot]
+}
+
+pub(super) fn address() -> usize {
     std::ptr::from_ref(&TABLE.0) as usize
 }
 
 /// Each function takes and returns what its slots' callers pass and expect, in the same registers.
 macro_rules! table {
     ($($($slot:ident)+ => $function:expr,)*) => {
+        pub(super) static NAMES: [&str; SLOTS] = {
+            let mut names = [""; SLOTS];
+            $($(names[std::mem::offset_of!(JNINativeInterface__24, $slot) / SLOT_SIZE] = stringify!($slot);)+)*
+            names
+        };
+
         static TABLE: Table = {
             let (mut slots, mut filled) = ([std::ptr::null(); SLOTS], RESERVED_SLOTS);
             $($(

@@ -41,7 +41,8 @@ extern "C" fn register_nothing() -> i32 {
 
 fn built_in(method: MethodRef) -> Option<usize> {
     let class = method.class().name();
-    let tables: [&[Native]; 5] = [
+    let tables: [&[Native]; _] = [
+        crate::inflater::natives_of(class),
         crate::foreign::natives_of(class),
         crate::memory::natives_of(class),
         crate::system::natives_of(class),

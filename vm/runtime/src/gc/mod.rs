@@ -19,7 +19,7 @@ use merapi_layout::object::ObjectRef;
 use self::host::StoppedWorld;
 pub use self::logging::{describe_heap, log_exit};
 use self::turn::Turn;
-pub use self::turn::{enter_critical, exit_critical};
+pub use self::turn::{enter_critical, exit_critical, is_in_critical_region};
 use crate::safepoint::{self, Stopped};
 use crate::{JavaResult, JavaThread, Thread, exceptions, options};
 

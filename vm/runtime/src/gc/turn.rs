@@ -59,7 +59,7 @@ fn await_return(thread: &mut Thread) {
     });
 }
 
-pub(super) fn is_in_critical_region() -> bool {
+pub fn is_in_critical_region() -> bool {
     OPEN_REGIONS.get() != 0
 }
 
