@@ -21,7 +21,7 @@ use crate::queue::{self, Task};
 use crate::registry::REGISTRY;
 use crate::report::{self, Phase};
 use crate::settings::{SETTINGS, command, is_on};
-use crate::{deoptimization, install, sweeper};
+use crate::{deoptimization, install, pages, sweeper};
 
 /// After this many failed speculations a method is compiled without those that are only a matter of speed.
 const DISCARDS_WITH_SPECULATION: u8 = 12;
@@ -57,6 +57,7 @@ pub(crate) fn run(thread: &mut Thread) {
             None => backend = None,
         }
         sweeper::sweep_if_due(thread);
+        thread.blocked(pages::merge_used);
     }
 }
 
