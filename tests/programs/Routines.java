@@ -1,6 +1,7 @@
 import java.math.BigInteger;
 import java.security.MessageDigest;
 import java.util.Arrays;
+import java.util.Base64;
 import java.util.HexFormat;
 import java.util.Random;
 import javax.crypto.Cipher;
@@ -22,14 +23,34 @@ public class Routines {
         var key = new SecretKeySpec(bytes(16 + 8 * (round % 3)), "AES");
         int hash = 0;
         for (String name : new String[] {"AES/GCM/NoPadding", "AES/CBC/PKCS5Padding", "AES/CTR/NoPadding"}) {
-            var parameters = name.contains("GCM") ? new GCMParameterSpec(128, bytes(12)) : new IvParameterSpec(bytes(16));
+            var parameters =
+                name.contains("GCM") ? new GCMParameterSpec(128, bytes(12)) : new IvParameterSpec(bytes(16));
             Cipher cipher = Cipher.getInstance(name);
             cipher.init(Cipher.ENCRYPT_MODE, key, parameters);
-            byte[] secret = cipher.doFinal(bytes(round));
+            byte[] secret = new byte[cipher.getOutputSize(round + 5)];
+            int head = cipher.update(bytes(5), 0, 5, secret);
+            cipher.doFinal(bytes(round), 0, round, secret, head);
             cipher.init(Cipher.DECRYPT_MODE, key, parameters);
             hash = 31 * hash + Arrays.hashCode(secret) + Arrays.hashCode(cipher.doFinal(secret));
         }
         return hash;
+    }
+
+    static int base64(int round) {
+        byte[] data = bytes(round);
+        byte[] damaged = Base64.getEncoder().encode(bytes(3 * round + 3));
+        damaged[round] = '*';
+        int hash = 0;
+        try {
+            Base64.getDecoder().decode(damaged);
+        } catch (IllegalArgumentException e) {
+            hash = e.getMessage().hashCode();
+        }
+        byte[][] texts = {
+            Base64.getEncoder().encode(data), Base64.getUrlEncoder().encode(data), Base64.getMimeEncoder().encode(data)
+        };
+        return hash + Arrays.deepHashCode(new Object[] {texts, Base64.getDecoder().decode(texts[0]),
+            Base64.getUrlDecoder().decode(texts[1]), Base64.getMimeDecoder().decode(texts[2])});
     }
 
     static int numbers(int round) {
@@ -61,7 +82,7 @@ public class Routines {
         }
         int[] hashes = new int[3];
         for (int round = 0; round < 400; round++) {
-            hashes[0] = 31 * hashes[0] + ciphers(round);
+            hashes[0] = 31 * hashes[0] + ciphers(round) + base64(round);
             hashes[1] = 31 * hashes[1] + numbers(round);
             hashes[2] = 31 * hashes[2] + fill(round, round / 3, round / 2);
         }

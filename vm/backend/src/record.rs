@@ -117,7 +117,7 @@ impl<'a> Recorder<'a> {
                 fields.map(|field| (field.offset, field.kind, self.source(graph, flow, field.value))).collect();
             let (class, length, locks) = (object.class, object.length, object.locks);
             let cache = object.cache.map(|cache| (PackedSource::new(self.constant_object(cache.array)), cache.lowest));
-self.objects.push(VirtualObject { scope: index, name, class, length, locks, fields, cache });
+            self.objects.push(VirtualObject { scope: index, name, class, length, locks, fields, cache });
         }
         self.refer_to(Referent::Method(state.site.method));
         let lock = self.source(graph, flow, state.lock);

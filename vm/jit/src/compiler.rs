@@ -24,7 +24,7 @@ use crate::settings::{SETTINGS, command, is_on};
 use crate::{deoptimization, install, pages, sweeper};
 
 /// After this many failed speculations a method is compiled without those that are only a matter of speed.
-const DISCARDS_WITH_SPECULATION: u8 = 12;
+const DISCARDS_WITH_SPECULATION: u8 = 30;
 /// After this many it stays in baseline code.
 const MAX_DISCARDS: u8 = 100;
 /// An idle compiler thread gives its buffers back after this long.
@@ -54,7 +54,11 @@ pub(crate) fn run(thread: &mut Thread) {
         match queue::take(thread, backend.is_some().then_some(IDLE_TIME)) {
             Some(task) => thread
                 .scope(|thread| serve(thread, &isa, backend.get_or_insert_with(|| Backend::new(isa.clone())), task)),
-            None => backend = None,
+            None => {
+                backend = None;
+                // SAFETY: this only returns free memory to the system.
+                thread.blocked(|| unsafe { libc::malloc_trim(0) });
+            }
         }
         sweeper::sweep_if_due(thread);
         thread.blocked(pages::merge_used);
@@ -69,7 +73,7 @@ fn serve(thread: &mut Thread, isa: &OwnedTargetIsa, backend: &mut Backend, task:
     }
     let level = SETTINGS.top_level.unwrap_or(Level::Full);
     let label = Label::next(body, if level == Level::Quick { 1 } else { 4 }, task.osr_bci);
-    let query = Query::new(thread, body.class());
+    let query = Query::new(thread, body);
     report::event(&label, "");
     let start = Instant::now();
     let compiled = thread.blocked(|| compile(&query, backend, label, level));

@@ -38,6 +38,10 @@ impl Counter {
     }
 }
 
+pub(crate) fn increment(count: &AtomicU8) {
+    count.store(count.load(Relaxed).saturating_add(1), Relaxed);
+}
+
 struct Failure {
     next: Option<Meta<Failure>>,
     bci: u16,
@@ -57,6 +61,8 @@ pub(crate) struct History {
     pub last_decay: AtomicU8,
     /// How often optimised code has been discarded for a failed speculation.
     pub discards: AtomicU8,
+    /// How often it has been discarded for a call site's new target.
+    pub relinks: AtomicU8,
     /// Whether it has passed the thresholds for baseline code.
     pub is_warm: AtomicBool,
     pub is_not_optimizable: AtomicBool,
@@ -100,14 +106,15 @@ impl History {
         self.set_counts(body, counts, Counts::default());
     }
 
-    pub fn has_failed(&self, bci: u32, reason: Reason) -> bool {
-        let mut failures = std::iter::successors(self.failures.load(), |failure| failure.next);
-        failures.any(|failure| u32::from(failure.bci) == bci && failure.reason == reason)
+    /// Where speculations of this kind have failed.
+    pub fn failures(&self, reason: Reason) -> impl Iterator<Item = u32> {
+        let failures = std::iter::successors(self.failures.load(), |failure| failure.next);
+        failures.filter(move |failure| failure.reason == reason).map(|failure| failure.bci.into())
     }
 
     /// The caller holds the registry's lock.
     pub fn record_failure(&self, body: BodyRef, bci: u16, reason: Reason) {
-        if !self.has_failed(bci.into(), reason) {
+        if self.failures(reason).all(|known| known != bci.into()) {
             self.failures.store(Some(body.class().arena().put(Failure { next: self.failures.load(), bci, reason })));
         }
     }

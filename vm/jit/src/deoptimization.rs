@@ -64,7 +64,9 @@ fn read(thread: &Thread, frame: &OptimizedFrame, source: PackedSource) -> Word {
 /// What `valueOf` would have given for a small value. Storing that value in it again changes nothing.
 fn shared_box(thread: &Thread, frame: &OptimizedFrame, description: &VirtualObject) -> Option<Handle> {
     let ((cache, lowest), &(_, kind, value)) = (description.cache?, description.fields.first()?);
-    let (Word::Object(cache), Word::Bits(bits)) = (read(thread, frame, cache), read(thread, frame, value)) else { return None };
+    let (Word::Object(cache), Word::Bits(bits)) = (read(thread, frame, cache), read(thread, frame, value)) else {
+        return None;
+    };
     let value = if kind == Kind::Long { bits as i64 } else { (bits as i32).into() };
     let index = usize::try_from(value.checked_sub(lowest.into())?).ok().filter(|&index| index < cache.length())?;
     cache.element(thread, index)

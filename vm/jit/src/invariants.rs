@@ -12,6 +12,7 @@ use merapi_runtime::{ClassRef, Handle, MethodRef, Thread};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::code::Code;
+use crate::counters::{History, increment};
 use crate::registry::REGISTRY;
 use crate::{frames, queue, report};
 
@@ -137,7 +138,7 @@ impl Reliances {
 
 /// Makes sure that no thread runs another instruction of the code that `broken` lists. It is asked again once the
 /// world has stopped, since code may be freed until then.
-fn invalidate(thread: &mut Thread, broken: impl Fn(&Reliances) -> Dependents) {
+fn invalidate(thread: &mut Thread, broken: impl Fn(&Reliances) -> Dependents, discarded: fn(&History)) {
     if broken(&REGISTRY.lock().reliances).is_empty() {
         return;
     }
@@ -145,7 +146,10 @@ fn invalidate(thread: &mut Thread, broken: impl Fn(&Reliances) -> Dependents) {
         let mut registry = REGISTRY.lock();
         let invalid = broken(&registry.reliances);
         let is_invalid = |code: &Code| invalid.iter().any(|other| other.id == code.id);
-        invalid.iter().filter(|code| registry.discard(code.label)).for_each(|_| report::invalidated());
+        for code in invalid.iter().filter(|code| registry.discard(code.label)) {
+            report::invalidated();
+            discarded(History::of(code.body));
+        }
         registry.reliances.retain(|code| !is_invalid(code));
         registry.invalidate_frozen_frames(is_invalid);
         frames::deoptimize_on_return(stopped, is_invalid);
@@ -160,12 +164,12 @@ impl Listener for Watcher {
             REGISTRY.lock().reliances.finalizable.push(class);
         }
         if !class.is_interface() {
-            invalidate(thread, |reliances| reliances.broken_by(class));
+            invalidate(thread, |reliances| reliances.broken_by(class), |_| {});
         }
     }
 
     fn call_site_changed(&self, thread: &mut Thread, call_site: Handle) {
-        invalidate(thread, |reliances| reliances.on_call_site(call_site));
+        invalidate(thread, |reliances| reliances.on_call_site(call_site), |history| increment(&history.relinks));
     }
 
     fn classes_redefined(&self, stopped: &Stopped, classes: &[ClassRef]) {

@@ -78,7 +78,7 @@ fn decide(thread: &mut Thread, body: BodyRef, level: Level, event: Event) -> Dec
         history
             .is_not_optimizable
             .fetch_or(settings.top_level.is_none() || body.method().needs_template_frame(), Relaxed);
-        if settings.counts_restart {
+        if settings.is_tiered {
             counts = Counts::default();
         }
     }

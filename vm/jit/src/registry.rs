@@ -12,7 +12,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use crate::code::{Code, Label};
-use crate::counters::{Counts, History};
+use crate::counters::{Counts, History, increment};
 use crate::invariants::Reliances;
 use crate::report;
 use crate::settings::SETTINGS;
@@ -134,8 +134,7 @@ impl Registry {
     pub fn record_failure(&mut self, label: Label, culprit: BodyRef, bci: u16, reason: Reason) {
         History::of(culprit).record_failure(culprit, bci, reason);
         if self.discard(label) {
-            let discards = &History::of(label.body).discards;
-            discards.store(discards.load(Relaxed).saturating_add(1), Relaxed);
+            increment(&History::of(label.body).discards);
         }
     }
 

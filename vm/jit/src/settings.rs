@@ -44,13 +44,12 @@ impl Thresholds {
 }
 
 pub(crate) struct Settings {
+    /// With tiers, `to_top_level` counts only what has run since the method got its baseline code.
     pub is_tiered: bool,
     pub baseline_level: BaselineLevel,
     pub to_baseline: Thresholds,
     pub top_level: Option<Level>,
     pub to_top_level: Thresholds,
-    /// Whether `to_top_level` counts only what has run since the method got its baseline code.
-    pub counts_restart: bool,
     pub counters_decay: bool,
     pub replaces_on_stack: bool,
     /// Whether the thread that asks for a compilation waits for it.
@@ -88,12 +87,8 @@ impl Settings {
             combined: count(flag::Tier4CompileThreshold),
             back_edges: count(flag::Tier4BackEdgeThreshold),
         };
-        let counts_restart = is_tiered && top_level == Some(Level::Full);
-        let (mut to_baseline, mut to_top_level) = match (is_tiered, counts_restart) {
-            (true, true) => (third, fourth),
-            (true, false) => (third, third),
-            (false, _) => untiered_thresholds(),
-        };
+
+        let (mut to_baseline, mut to_top_level) = if is_tiered { (third, fourth) } else { untiered_thresholds() };
         if options().mode == ExecutionMode::Compiled {
             to_baseline = Thresholds::of_sum(1, 1);
             to_top_level = Thresholds::of_sum(1, to_top_level.back_edges);
@@ -105,7 +100,6 @@ impl Settings {
             to_baseline,
             top_level,
             to_top_level,
-            counts_restart,
             counters_decay: !is_tiered && is_on(flag::UseCounterDecay),
             replaces_on_stack: is_on(flag::UseOnStackReplacement),
             is_blocking: !is_on(flag::BackgroundCompilation),

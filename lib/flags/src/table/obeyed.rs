@@ -94,13 +94,13 @@ declare! {
         => "With tiering off, subtracted from OnStackReplacePercentage.";
     UseOnStackReplacement: bool = true, "pd product" => "Move a running loop into compiled code.";
     UseCounterDecay: bool = true, "product" => "With tiering off, let call counts fade with time.";
-    Tier3InvocationThreshold: intx = 200, "product", [0, 2_147_483_647]
+    Tier3InvocationThreshold: intx = 100, "product", [0, 2_147_483_647]
         => "Calls before a method gets profiling baseline code.";
-    Tier3MinInvocationThreshold: intx = 100, "product", [0, 2_147_483_647]
+    Tier3MinInvocationThreshold: intx = 2, "product", [0, 2_147_483_647]
         => "Calls needed before Tier3CompileThreshold applies.";
-    Tier3CompileThreshold: intx = 2000, "product", [0, 2_147_483_647]
+    Tier3CompileThreshold: intx = 500, "product", [0, 2_147_483_647]
         => "Calls plus loop iterations before a method gets profiling baseline code.";
-    Tier3BackEdgeThreshold: intx = 60000, "product", [0, 2_147_483_647]
+    Tier3BackEdgeThreshold: intx = 700, "product", [0, 2_147_483_647]
         => "Loop iterations before a running method gets profiling baseline code.";
     Tier4InvocationThreshold: intx = 5000, "product", [0, 2_147_483_647] => "Calls before a method is optimised.";
     Tier4MinInvocationThreshold: intx = 600, "product", [0, 2_147_483_647]

@@ -26,6 +26,13 @@ use crate::registry::REGISTRY;
 use crate::routines;
 use crate::settings::command;
 
+/// A method that has taken this many paths for the first time in optimised code will take more, so none is left out.
+const NEW_PATHS_IN_METHOD: usize = 4;
+/// Nor is any in a method whose code has been discarded this often, whichever inlined methods were to blame.
+const DISCARDS_FOR_NEW_PATHS: u8 = 8;
+/// After this many changes of target, call sites in a method no longer count as constants.
+const MAX_RELINKS: u8 = 50;
+
 fn class_id(class: ClassRef) -> ClassId {
     ClassId(class.address())
 }
@@ -351,6 +358,9 @@ impl Vm for Query {
     }
 
     fn call_site_target(&self, call_site: ObjectId) -> Option<ObjectId> {
+        if self.history.relinks.load(Relaxed) >= MAX_RELINKS {
+            return None;
+        }
         let (handle, origin) = (self.object(call_site).handle, self.object(call_site).origin);
         self.in_vm(|thread| {
             let handle = Some(handle).filter(|handle| known::CALL_SITE.is_supertype_of(handle.class()))?;
@@ -390,6 +400,10 @@ impl Vm for Query {
     }
 
     fn has_failed(&self, site: Site, reason: Reason) -> bool {
-        history_of(method_at(site.method)).is_some_and(|history| history.has_failed(site.bci, reason))
+        let failures = || history_of(method_at(site.method)).into_iter().flat_map(|history| history.failures(reason));
+        let keeps_finding_paths = || {
+            failures().count() >= NEW_PATHS_IN_METHOD || self.history.discards.load(Relaxed) >= DISCARDS_FOR_NEW_PATHS
+        };
+        failures().any(|bci| bci == site.bci) || reason == Reason::Unreached && keeps_finding_paths()
     }
 }

@@ -14,10 +14,11 @@ use merapi_layout::class::Selector;
 use merapi_layout::meta::Meta;
 use merapi_layout::object::RootSlot;
 use merapi_optimizer::vm::{ClassId, MethodId, ObjectId};
-use merapi_runtime::{Class, ClassRef, Handle, JavaThread, Method, MethodRef, Thread, known, mirror, objects};
+use merapi_runtime::{BodyRef, Class, ClassRef, Handle, JavaThread, Method, MethodRef, Thread, known, mirror, objects};
 use rustc_hash::FxHashSet;
 
 use crate::code::{Code, OwnedSlots};
+use crate::counters::History;
 use crate::invariants::{Invariant, Reliances};
 
 #[derive(Clone, Copy)]
@@ -41,7 +42,9 @@ struct Seen {
 
 pub(crate) struct Query {
     thread: &'static JavaThread,
+    /// These two are of the method being compiled.
     holder: ClassRef,
+    history: &'static History,
     seen: RefCell<Seen>,
 }
 
@@ -68,8 +71,9 @@ fn selector_at(address: u32) -> Meta<Selector> {
 }
 
 impl Query {
-    pub fn new(thread: &Thread, holder: ClassRef) -> Self {
-        let query = Self { thread: thread.shared(), holder, seen: RefCell::default() };
+    pub fn new(thread: &Thread, body: BodyRef) -> Self {
+        let (holder, history) = (body.class(), History::of(body));
+        let query = Self { thread: thread.shared(), holder, history, seen: RefCell::default() };
         query.keep(thread, holder);
         query
     }

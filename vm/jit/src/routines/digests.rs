@@ -1,25 +1,16 @@
-//! Checksums, digests and ciphers.
+//! Checksums and digests.
 
 use ghash::GHash;
 use ghash::universal_hash::UniversalHash;
 use merapi_layout::object::ObjectRef;
-use merapi_runtime::{KnownField, Object, Primitive, Reference, known};
+use merapi_runtime::{Primitive, Reference, known};
 
-use super::{Array, routine};
-use crate::x64::aes;
+use super::{Array, array_in, routine};
 
 known! {
     SHA1 = "sun/security/provider/SHA" { SHA1_STATE: Reference = "state" }
     SHA2 = "sun/security/provider/SHA2" { SHA2_STATE: Reference = "state" }
     SHA5 = "sun/security/provider/SHA5" { SHA5_STATE: Reference = "state" }
-    AES = "com/sun/crypto/provider/AESCrypt" { AES_KEYS: Reference = "K" }
-}
-
-fn array_in<T: Primitive>(receiver: Option<ObjectRef>, field: &KnownField<Reference>) -> Option<Array<T>> {
-    // SAFETY: compiled code passes a current address, and nothing collects during a routine.
-    let array = unsafe { Object::new(receiver?) }.reference(field)?;
-    // SAFETY: `elements` checks that the array's elements are of this size.
-    (!array.elements::<T>().is_empty()).then(|| unsafe { Array::at(array.raw().address()) })
 }
 
 fn compress<T: Primitive, const WORDS: usize, const BYTES: usize>(
@@ -31,19 +22,6 @@ fn compress<T: Primitive, const WORDS: usize, const BYTES: usize>(
     let block = input.part(start, BYTES as i32)?.as_chunks().0;
     // SAFETY: arrays of different types are different arrays.
     function(unsafe { state.all_mut() }?.first_chunk_mut()?, block);
-    Some(())
-}
-
-fn crypt_block(
-    cipher: Option<ObjectRef>,
-    (input, from): (Array<u8>, i32),
-    (out, at): (Array<u8>, i32),
-    crypt: aes::Crypt,
-) -> Option<()> {
-    let block = *input.part(from, 16)?.first_chunk()?;
-    let [first, middle @ .., last] = array_in::<u32>(cipher, &AES_KEYS)?.all()?.as_chunks().0 else { return None };
-    // SAFETY: the input has been copied, and these routines are offered only where the instructions exist.
-    unsafe { out.part_mut(at, 16)?.copy_from_slice(&crypt(block, first, middle, last)) };
     Some(())
 }
 
@@ -62,6 +40,12 @@ routine! {
         let mut hasher = crc32fast::Hasher::new_with_initial(crc);
         hasher.update(&[byte as u8]);
         hasher.finalize() as i32
+    }
+
+    fn adler32(adler: u32, input: Array<u8>, start: i32, length: i32) -> i32 {
+        let mut hasher = simd_adler32::Adler32::from_checksum(adler);
+        hasher.write(input.part(start, length)?);
+        hasher.finish() as i32
     }
 
     /// The library keeps this checksum inverted.
@@ -92,13 +76,5 @@ routine! {
             // SAFETY: the other slices are no longer used.
             unsafe { state.part_mut(0, 2) }?.copy_from_slice(&[(result >> 64) as u64, result as u64]);
         }
-    }
-
-    fn aes_encrypt(cipher: Option<ObjectRef>, input: Array<u8>, from: i32, out: Array<u8>, at: i32) -> () {
-        crypt_block(cipher, (input, from), (out, at), aes::encrypt)?;
-    }
-
-    fn aes_decrypt(cipher: Option<ObjectRef>, input: Array<u8>, from: i32, out: Array<u8>, at: i32) -> () {
-        crypt_block(cipher, (input, from), (out, at), aes::decrypt)?;
     }
 }

@@ -4,6 +4,8 @@
 //! with nothing changed, whatever the method would throw on: the code then deoptimises and runs the method.
 
 mod arrays;
+mod base64;
+mod ciphers;
 mod digests;
 mod integers;
 mod strings;
@@ -11,11 +13,9 @@ mod strings;
 use std::marker::PhantomData;
 
 use merapi_layout::call::LeafCall;
-use merapi_layout::object::{ARRAY_BASE_OFFSET, ARRAY_LENGTH_OFFSET};
+use merapi_layout::object::{ARRAY_BASE_OFFSET, ARRAY_LENGTH_OFFSET, ObjectRef};
 use merapi_optimizer::ir::{Helper, Routine};
-use merapi_runtime::{Method, Primitive, calls};
-
-use crate::x64::aes;
+use merapi_runtime::{KnownField, Method, Object, Primitive, Reference, calls};
 
 /// An array of primitives, or null, as compiled code passes it. No collection happens during a routine.
 #[derive(Clone, Copy)]
@@ -79,6 +79,14 @@ impl<T: Primitive> Array<T> {
     }
 }
 
+/// The array in one of an object's fields.
+fn array_in<T: Primitive>(receiver: Option<ObjectRef>, field: &KnownField<Reference>) -> Option<Array<T>> {
+    // SAFETY: compiled code passes a current address, and nothing collects during a routine.
+    let array = unsafe { Object::new(receiver?) }.reference(field)?;
+    // SAFETY: `elements` checks that the array's elements are of this size.
+    (!array.elements::<T>().is_empty()).then(|| unsafe { Array::at(array.raw().address()) })
+}
+
 /// What a routine's body gives, and how compiled code receives it.
 pub(crate) trait Answer {
     fn encode(answer: Option<Self>) -> i64
@@ -132,24 +140,25 @@ struct Entry {
     name: &'static str,
     descriptor: &'static str,
     writes_memory: bool,
+    writes_fields: bool,
     address: fn() -> usize,
 }
 
 macro_rules! table {
-    (@writes reads) => { false };
-    (@writes writes) => { true };
+    (@writes reads) => { (false, false) };
+    (@writes writes) => { (true, false) };
+    (@writes writes_fields) => { (true, true) };
     ($($class:literal { $($effect:ident $name:literal $descriptor:literal => $function:expr,)* })*) => {
         &[$($(Entry {
             class: $class,
             name: $name,
             descriptor: $descriptor,
-            writes_memory: table!(@writes $effect),
+            writes_memory: table!(@writes $effect).0,
+            writes_fields: table!(@writes $effect).1,
             address: || $function as *const () as usize,
         },)*)*]
     };
 }
-
-const AES: &str = "com/sun/crypto/provider/AESCrypt";
 
 static TABLE: &[Entry] = table! {
     "java/lang/StringLatin1" {
@@ -224,8 +233,24 @@ static TABLE: &[Entry] = table! {
         writes "processBlocks" "([BII[J[J)V" => digests::ghash,
     }
     "com/sun/crypto/provider/AESCrypt" {
-        writes "implEncryptBlock" "([BI[BI)V" => digests::aes_encrypt,
-        writes "implDecryptBlock" "([BI[BI)V" => digests::aes_decrypt,
+        writes "implEncryptBlock" "([BI[BI)V" => ciphers::encrypt_block,
+        writes "implDecryptBlock" "([BI[BI)V" => ciphers::decrypt_block,
+    }
+    "com/sun/crypto/provider/CipherBlockChaining" {
+        writes "implEncrypt" "([BII[BI)I" => ciphers::encrypt_chained,
+        writes "implDecrypt" "([BII[BI)I" => ciphers::decrypt_chained,
+    }
+    "com/sun/crypto/provider/CounterMode" {
+        writes_fields "implCrypt" "([BII[BI)I" => ciphers::apply_counter,
+    }
+    "java/util/Base64$Encoder" {
+        writes "encodeBlock" "([BII[BIZ)V" => base64::encode,
+    }
+    "java/util/Base64$Decoder" {
+        writes "decodeBlock" "([BII[BIZZ)I" => base64::decode,
+    }
+    "java/util/zip/Adler32" {
+        reads "updateBytes" "(I[BII)I" => digests::adler32,
     }
 };
 
@@ -239,9 +264,8 @@ pub(crate) fn of(method: &Method) -> Option<Routine> {
         entry.name.as_bytes() == method.name()
             && entry.class.as_bytes() == class.name()
             && entry.descriptor.as_bytes() == method.descriptor()
-            && (entry.class != AES || aes::is_available())
     })?;
-    Some(Routine { id: id as u16, writes_memory: TABLE[id].writes_memory })
+    Some(Routine { id: id as u16, writes_memory: TABLE[id].writes_memory, writes_fields: TABLE[id].writes_fields })
 }
 
 pub(crate) fn address(helper: Helper) -> usize {

@@ -30,28 +30,76 @@ impl Unit for u8 {
 
 impl Unit for u16 {
     fn position(units: &[Self], wanted: Self) -> Option<usize> {
-        let skipped = clean_blocks(units, |unit| unit == wanted);
+        // Testing a whole block with no early exit vectorises.
+        let is_clean = |block: &&[u16; 16]| !block.iter().fold(false, |found, &unit| found | (unit == wanted));
+        let skipped = 16 * units.as_chunks().0.iter().take_while(is_clean).count();
         Some(skipped + units[skipped..].iter().position(|&unit| unit == wanted)?)
     }
 }
 
-/// How many leading units lie in whole blocks without a match. Testing a block with no early exit vectorises.
-#[inline]
-fn clean_blocks(units: &[u16], matches: impl Fn(u16) -> bool) -> usize {
-    let is_clean = |block: &&[u16; 16]| !block.iter().fold(false, |found, &unit| found | matches(unit));
-    16 * units.as_chunks().0.iter().take_while(is_clean).count()
+/// Setting up a proper search takes longer than most searches do, so a few candidates are tried first.
+fn find(text: &[u8], wanted: &[u8]) -> Option<usize> {
+    let mut start = 0;
+    for _ in 0..4 {
+        start += memchr(wanted[0], &text[start..])?;
+        if common_prefix(&text[start..], wanted) == wanted.len() {
+            return Some(start);
+        }
+        start += 1;
+    }
+    Some(start + memmem::find(&text[start..], wanted)?)
 }
 
 fn utf16_part(array: Array<u8>, start: i32, length: i32) -> Option<&'static [u16]> {
     u16::of(array)?.get(usize::try_from(start).ok()?..)?.get(..usize::try_from(length).ok()?)
 }
 
+/// Converts each element. Most strings are short, so the last block overlaps the one before it instead of leaving
+/// single elements over.
+#[inline(always)]
+fn convert<T: Copy, U>(from: &[T], to: &mut [U], function: impl Fn(T) -> U + Copy) {
+    #[inline(always)]
+    fn in_blocks<T: Copy, U, const N: usize>(from: &[T], to: &mut [U], function: impl Fn(T) -> U + Copy) {
+        to.as_chunks_mut::<N>().0.iter_mut().zip(from.as_chunks().0).for_each(|(to, from)| *to = from.map(function));
+        if let (Some(to), Some(from)) = (to.last_chunk_mut::<N>(), from.last_chunk()) {
+            *to = from.map(function);
+        }
+    }
+    let to = &mut to[..from.len()];
+    match from.len() {
+        16.. => in_blocks::<T, U, 16>(from, to, function),
+        8.. => in_blocks::<T, U, 8>(from, to, function),
+        4.. => in_blocks::<T, U, 4>(from, to, function),
+        0 => {}
+        length => [0, length / 2, length - 1].into_iter().for_each(|index| to[index] = function(from[index])),
+    }
+}
+
+/// Whether no unit is above `limit`, which is one less than a power of two.
+#[inline(always)]
+fn all_fit(units: &[u16], limit: u16) -> bool {
+    let word = |block: &[u16; 4]| block.iter().rev().fold(0, |word, &unit| word << 16 | u64::from(unit));
+    let seen = match units.last_chunk() {
+        Some(last) => units.as_chunks().0.iter().fold(word(last), |seen, block| seen | word(block)),
+        None => units.iter().fold(0, |seen, &unit| seen | u64::from(unit)),
+    };
+    seen & word(&[!limit; 4]) == 0
+}
+
 /// Copies the units before the first one above `limit`, and counts them.
-#[inline]
+#[inline(always)]
 fn narrow((from, to): (&[u16], &mut [u8]), limit: u16) -> i32 {
-    let clean = clean_blocks(from, |unit| unit > limit);
-    let count = clean + from[clean..].iter().take_while(|&&unit| unit <= limit).count();
-    to[..count].iter_mut().zip(from).for_each(|(to, &from)| *to = from as u8);
+    // Checking a piece at a time keeps a caller that resumes after each misfit from taking quadratic time.
+    let mut count = 0;
+    for piece in from.chunks(128) {
+        let fitting =
+            if all_fit(piece, limit) { piece.len() } else { piece.iter().take_while(|&&unit| unit <= limit).count() };
+        convert(&piece[..fitting], &mut to[count..], |unit| unit as u8);
+        count += fitting;
+        if fitting < piece.len() {
+            break;
+        }
+    }
     count as i32
 }
 
@@ -96,7 +144,7 @@ routine! {
         let found = match wanted.part(0, wanted_length)? {
             [] => return None,
             &[byte] => memchr(byte, text),
-            wanted => memmem::find(text, wanted),
+            wanted => find(text, wanted),
         };
         found.map_or(-1, |index| start + index as i32)
     }
@@ -112,14 +160,14 @@ routine! {
 
     fn inflate_to_chars(source: Array<u8>, from: i32, target: Array<u16>, at: i32, length: i32) -> () {
         let (from, to) = source.into_other(from, target, at, length)?;
-        to.iter_mut().zip(from).for_each(|(to, &from)| *to = from.into());
+        convert(from, to, u16::from);
     }
 
     fn inflate_to_bytes(source: Array<u8>, from: i32, target: Array<u8>, at: i32, length: i32) -> () {
         let (from, _) = source.into_other(from, target, 0, length)?;
         // SAFETY: the arrays differ, and the first slice of the target was dropped.
         let to = unsafe { target.part_mut(at.checked_mul(2)?, length.checked_mul(2)?) }?;
-        to.as_chunks_mut().0.iter_mut().zip(from).for_each(|(to, &from)| *to = u16::from(from).to_ne_bytes());
+        convert(from, to.as_chunks_mut().0, |byte| u16::from(byte).to_ne_bytes());
     }
 
     fn get_chars(source: Array<u8>, start: i32, end: i32, target: Array<u16>, at: i32) -> () {

@@ -29,6 +29,8 @@ pub struct Routine {
     pub id: u16,
     /// Whether it writes the elements of primitive arrays.
     pub writes_memory: bool,
+    /// Whether it writes primitive fields too.
+    pub writes_fields: bool,
 }
 
 impl Helper {
@@ -39,6 +41,7 @@ impl Helper {
     pub(crate) fn writes(self) -> Option<Location> {
         match self {
             Self::CopyBytes => Some(Location::Raw),
+            Self::Routine(routine) if routine.writes_fields => Some(Location::Any),
             Self::Routine(routine) => routine.writes_memory.then_some(Location::Raw),
             Self::CopyReferences => Some(Location::Element(Kind::Reference)),
             Self::FloatRemainder | Self::DoubleRemainder | Self::Mismatch => None,
