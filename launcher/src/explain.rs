@@ -120,6 +120,10 @@ fn tier_rows(options: &VmOptions) -> Vec<[String; 2]> {
     };
     match (flags.get(flag::TieredCompilation), flags.get(flag::TieredStopAtLevel)) {
         (false, top) => add(top, flag::CompileThreshold),
+        (true, 1) => {
+            add(2, flag::Tier3InvocationThreshold);
+            add(1, flag::Tier4InvocationThreshold);
+        }
         (true, top @ ..4) => add(top, flag::Tier3InvocationThreshold),
         (true, _) => {
             add(3, flag::Tier3InvocationThreshold);
