@@ -21,6 +21,8 @@ const FIRST_YOUNG_SIZE: usize = 10 * MIB;
 const MIN_HEADROOM: usize = 32 * MIB;
 /// The young generation that each collector thread can justify, even while nearly all of it survives.
 const YOUNG_PER_WORKER: usize = 32 * MIB;
+/// The young generation grows to at most this many times its modest size.
+const MAX_YOUNG_GROWTH: f64 = 6.0;
 /// The most of the young generation that adaptive sizing gives to one survivor space.
 const MAX_SURVIVOR_SHARE: f64 = 0.25;
 /// It shrinks none below this.
@@ -95,6 +97,8 @@ pub(crate) struct Policy {
     promoted: Average,
     /// The share of eden that survives.
     survival: Average,
+    /// What that was when the young generation last had a modest size.
+    modest_survival: f64,
 }
 
 impl Policy {
@@ -128,6 +132,7 @@ impl Policy {
             young_period: Average::default(),
             promoted: Average::default(),
             survival: Average::default(),
+            modest_survival: 0.0,
         };
         policy.survivor_share = policy.usual_survivor_share();
         policy.limits = policy.choose_limits();
@@ -204,11 +209,14 @@ impl Policy {
         self.young_pause.add(sample.pause.as_secs_f64());
         self.young_period.add((sample.pause + sample.interval).as_secs_f64());
         let current = self.young.clamp(self.min_young, self.max_young) as f64;
+        if current <= self.modest_young(sample.old_used).max(self.min_young) as f64 * 1.1 {
+            self.modest_survival = self.survival.get();
+        }
         let share = self.young_pause.get() / self.young_period.get();
         let ideal = match self.config.time_ratio {
             Some(ratio) => current * share * (ratio + 1) as f64,
             None => balanced_size(share * current, sample.old_used + current as usize)
-                .min(self.young_ceiling(sample.old_used) as f64),
+                .min(self.young_ceiling(sample.old_used)),
         };
         // Touching new memory takes time too, so growth waits until collecting has taken as long.
         self.growth_credit = current.min(self.growth_credit + sample.pause.as_secs_f64() * FRESH_BYTES_PER_SECOND);
@@ -236,15 +244,22 @@ impl Policy {
         }
     }
 
-    /// Where all that is allocated survives, a larger young generation saves nothing, so cost alone cannot bound it.
-    fn young_ceiling(&self, old_used: usize) -> usize {
-        let least = YOUNG_PER_WORKER * self.config.workers.max(2);
-        if self.survival.get() > 0.65 { least.max(old_used / 8) } else { 4 * least + old_used }
+    /// The young generation's size up to which cost alone decides.
+    fn modest_young(&self, old_used: usize) -> usize {
+        (YOUNG_PER_WORKER * self.config.workers.max(2)).max(old_used / 8)
+    }
+
+    /// A young generation whose survivors grow with it saves nothing, so it must earn each step past a modest size by
+    /// letting a smaller share survive.
+    fn young_ceiling(&self, old_used: usize) -> f64 {
+        let (modest, survival) = (self.modest_young(old_used) as f64, self.survival.get());
+        let gain = self.modest_survival / survival.max(f64::MIN_POSITIVE);
+        if survival > 0.8 { modest } else { modest * (1.5 * gain).clamp(1.0, MAX_YOUNG_GROWTH) }
     }
 
     /// Lets eden hold objects of this size in future, if it may grow that far.
     pub fn note_large_object(&mut self, size: usize, old_used: usize) {
-        if size * 4 <= self.young_ceiling(old_used) / 2 {
+        if size * 2 <= self.modest_young(old_used) {
             self.young = self.young.max(size * 4);
         }
     }
