@@ -45,6 +45,7 @@ programs! {
     compression: ["Compression"] => 0,
     dispatch: ["Dispatch"] => 0,
     exhaustion: ["-Xmx32m", "Exhaustion"] => 0,
+    extremes: ["Extremes"] => 0,
     exit_by_call: ["Exits", "exit"] => 44,
     exit_by_exception: ["Exits", "throw"] => 1,
     exit_by_halt: ["Exits", "halt"] => 7,

@@ -2,6 +2,7 @@
 
 use merapi_classfile::{Instruction, Kind, MethodDescriptor};
 use merapi_layout::thread::Resume;
+use merapi_runtime::threading::lifecycle::SHADOW_ZONE;
 use merapi_runtime::{BodyRef, Thread};
 
 use crate::assembler::Mem;
@@ -32,6 +33,20 @@ pub enum Continuation {
     Rethrow,
 }
 
+/// The most stack that [`rebuild_frames`] may fill. Optimised code checks only its own frame against the stack's limit,
+/// so the frames that replace it can reach this far into the shadow zone, and the runtime needs the rest.
+const MAX_REBUILT_SIZE: usize = SHADOW_ZONE / 4;
+const LINKAGE: usize = STACK_ARGUMENTS_OFFSET as usize;
+
+fn rebuilt_size(bodies: impl Iterator<Item = BodyRef>) -> usize {
+    bodies.map(|body| frame::size_of(body) as usize + LINKAGE).sum()
+}
+
+/// Whether one optimised frame may stand for activations of these bodies.
+pub fn can_rebuild(bodies: impl Iterator<Item = BodyRef>) -> bool {
+    rebuilt_size(bodies) <= MAX_REBUILT_SIZE
+}
+
 fn after_call(image: &FrameImage<'_>) -> usize {
     let Instruction::Invoke(_, index) = image.body.instruction_at(image.bci) else {
         panic!("{} has no call at {}", *image.body.method(), image.bci)
@@ -40,11 +55,10 @@ fn after_call(image: &FrameImage<'_>) -> usize {
     interpreter().after_call(image.body, image.bci, result) as usize
 }
 
-/// Makes the thread's `resume` replace the frame at `fp` with `frames`, the outermost first. Nothing may collect
-/// between this call and the return to generated code.
+/// Makes the thread's `resume` replace the frame at `fp` with `frames`, the outermost first, of which
+/// [`can_rebuild`] is true. Nothing may collect between this call and the return to generated code.
 pub fn rebuild_frames(thread: &Thread, fp: usize, frames: &[FrameImage<'_>], continuation: Continuation) {
-    let linkage = STACK_ARGUMENTS_OFFSET as usize;
-    let size = frames.iter().map(|image| frame::size_of(image.body) as usize + linkage).sum::<usize>() - linkage;
+    let size = rebuilt_size(frames.iter().map(|image| image.body)) - LINKAGE;
     let sp = fp - size;
     let mut resume = Resume { sp, fp, image_words: size / 8, ..Resume::default() };
     RESUME_WORDS.with_borrow_mut(|words| {
@@ -56,7 +70,7 @@ pub fn rebuild_frames(thread: &Thread, fp: usize, frames: &[FrameImage<'_>], con
         };
         for (index, image) in frames.iter().enumerate() {
             if let Some(caller) = index.checked_sub(1).map(|index| &frames[index]) {
-                let callee_fp = resume.fp - frame::size_of(caller.body) as usize - linkage;
+                let callee_fp = resume.fp - frame::size_of(caller.body) as usize - LINKAGE;
                 put(callee_fp, FP.at(0), resume.fp as u64);
                 put(callee_fp, FP.at(8), after_call(caller) as u64);
                 resume.fp = callee_fp;

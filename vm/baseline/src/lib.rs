@@ -26,7 +26,7 @@ mod tiering;
 mod x64;
 
 pub use compiler::compile;
-pub use deoptimization::{Continuation, FrameImage, rebuild_frames};
+pub use deoptimization::{Continuation, FrameImage, can_rebuild, rebuild_frames};
 pub use entries::{reset_entry, set_entry};
 use merapi_classfile::Kind;
 use merapi_runtime::ClassRef;

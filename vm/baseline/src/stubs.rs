@@ -16,7 +16,8 @@ use crate::assembler::Size::{U32, Word};
 use crate::assembler::{Assembler, FloatReg, Label, Mem, Reg, offset};
 use crate::convention::{Location, place_integers};
 use crate::target::{
-    ARGUMENTS, CALL_SCRATCH, FLOAT_ARGUMENTS, FP, LINK, METHOD, Masm, RESULT, SCRATCH, SP, THREAD, stubs as port,
+    ARGUMENTS, CALL_SCRATCH, FLOAT_ARGUMENTS, FP, LINK, METHOD, Masm, RESULT, SCRATCH, SP, STACK_ARGUMENTS_OFFSET,
+    THREAD, stubs as port,
 };
 use crate::templates::{self, heap, select_by_link};
 use crate::{frame, profile, symbols, tiering};
@@ -127,7 +128,7 @@ pub fn saved_argument(location: Location) -> Mem {
     match location {
         Location::Reg(reg) => FP.at(-16 - 8 * ARGUMENTS.iter().take_while(|&&other| other != reg).count() as i32),
         Location::Float(reg) => FP.at(-16 - 8 * (ARGUMENTS.len() as i32 + i32::from(reg.0))),
-        Location::Stack(offset) => FP.at(crate::target::STACK_ARGUMENTS_OFFSET + offset),
+        Location::Stack(offset) => FP.at(STACK_ARGUMENTS_OFFSET + offset),
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use merapi_backend::{Backend, Entry, MachineCode};
 use merapi_flags::{CompileCommands, flag};
+use merapi_optimizer::ir::FrameState;
 use merapi_optimizer::vm::MethodId;
 use merapi_optimizer::{Level, Pass, Request};
 use merapi_runtime::loading::redefinition;
@@ -15,7 +16,7 @@ use merapi_runtime::{Thread, code_cache};
 
 use crate::code::{Code, Label, Optimized};
 use crate::counters::{Counts, History};
-use crate::frames::FORMAT;
+use crate::frames::{FORMAT, body_of};
 use crate::query::Query;
 use crate::queue::{self, Task};
 use crate::registry::REGISTRY;
@@ -112,6 +113,13 @@ fn compile(query: &Query, backend: &mut Backend, label: Label, level: Level) -> 
     let compiled = report::timed(Phase::Optimizer, || merapi_optimizer::compile(query, request, &options));
     let compiled = compiled.map_err(|bailout| Setback::Bailout(bailout.name().to_owned()))?;
     report::decisions(&compiled);
+    let can_deoptimize = |state: &FrameState| {
+        let frames = std::iter::successors(Some(state), |state| state.outer.map(|outer| &compiled.graph[outer]));
+        merapi_baseline::can_rebuild(frames.map(|state| body_of(state.site.method)))
+    };
+    if !compiled.graph.states.iter().all(can_deoptimize) {
+        return Err(Setback::Bailout("its interpreter frames are too large".to_owned()));
+    }
     if is_on(flag::PrintOptimizerIR) {
         report::print(&format!("{}\n", compiled.graph.display(query)));
     }

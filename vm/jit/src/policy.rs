@@ -83,7 +83,7 @@ fn decide(thread: &mut Thread, body: BodyRef, level: Level, event: Event) -> Dec
         }
     }
 
-    let has_baseline = level != Level::Interpreted || registry::ensure_baseline(body);
+    let has_baseline = level != Level::Interpreted || registry::ensure_baseline(thread, body);
     if !has_baseline {
         sweeper::make_room(thread);
     }

@@ -35,12 +35,12 @@ pub(crate) static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
 });
 
 /// Gives the body baseline code if it has none. Fails if the code cache is full.
-pub(crate) fn ensure_baseline(body: BodyRef) -> bool {
+pub(crate) fn ensure_baseline(thread: &Thread, body: BodyRef) -> bool {
     if REGISTRY.lock().baseline(body).is_some() {
         return true;
     }
     let (start, level) = (Instant::now(), SETTINGS.baseline_level);
-    let blob = merapi_baseline::compile(body, level);
+    let blob = merapi_baseline::compile(thread, body, level);
     let mut registry = REGISTRY.lock();
     registry.current.entry(body).or_default();
     let Some(blob) = blob else { return false };

@@ -5,18 +5,18 @@ mod code;
 mod switch;
 mod trivial;
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use blocks::Blocks;
 pub use code::CompiledCode;
 use code::{ENTERING, Entry, Site};
 use merapi_classfile::{BinaryOp, Constant, Instruction, InvokeKind, Kind, Literal};
 use merapi_layout::intrinsic::Intrinsic;
-use merapi_layout::link::Link;
+use merapi_layout::link::{Link, LinkFlags};
 use merapi_layout::meta::Meta;
 use merapi_layout::thread::UNCHECKED_FRAME_SIZE;
 use merapi_runtime::code_cache::CodeBlob;
-use merapi_runtime::{BodyRef, MethodRef};
+use merapi_runtime::{BodyRef, MethodRef, Thread, linking};
 use parking_lot::Mutex;
 
 use crate::assembler::Size::{U8, U32, Word};
@@ -34,7 +34,8 @@ use crate::{Level, frame, symbols};
 /// The last compilation's buffer, which is large enough for most and already in the processor's cache.
 static SPARE_BUFFER: Mutex<Option<Masm>> = Mutex::new(None);
 
-struct Compiling {
+struct Compiling<'t> {
+    thread: &'t Thread,
     body: BodyRef,
     profile: Option<Meta<Profile>>,
     blocks: Blocks,
@@ -49,9 +50,10 @@ struct Compiling {
 
 /// Compiles a body at level 2 or 3, unless the code cache is full. The code starts the blob, and is not yet any
 /// method's entry. It relies on nothing that can stop being true while the body's class is loaded.
-pub fn compile(body: BodyRef, level: Level) -> Option<&'static CodeBlob> {
+pub fn compile(thread: &Thread, body: BodyRef, level: Level) -> Option<&'static CodeBlob> {
     let mut asm = SPARE_BUFFER.lock().take().unwrap_or_else(|| Masm::with_capacity(8 << 10));
     let tier = Compiling {
+        thread,
         body,
         profile: (level == Level::Profiled).then(|| Profile::of(body).unwrap_or_else(|| Profile::create(body))),
         blocks: Blocks::find(body, &mut asm),
@@ -82,7 +84,7 @@ pub fn compile(body: BodyRef, level: Level) -> Option<&'static CodeBlob> {
     blob
 }
 
-impl Generator<Compiling> {
+impl Generator<Compiling<'_>> {
     fn bci(&self) -> u32 {
         self.tier.bci.expect("the prologue is over")
     }
@@ -246,7 +248,7 @@ fn literal_of(constant: Constant<'_>) -> Option<Literal> {
     }
 }
 
-impl Tier for Compiling {
+impl Tier for Compiling<'_> {
     const SHARES_SELECTION: bool = true;
 
     fn literal(_: &mut Generator<Self>, literal: Literal) -> Operand {
@@ -267,14 +269,17 @@ impl Tier for Compiling {
         i32::from(amount).into()
     }
 
-    fn link(g: &mut Generator<Self>, index: u16) -> (Mem, Link) {
+    fn link(g: &mut Generator<Self>, index: u16, usage: LinkFlags) -> (Mem, Link) {
         let body = g.tier.body;
         let place = match g.tier.instruction {
             Instruction::Invoke(InvokeKind::Dynamic, _) => &body.head.call_sites.get()[body.call_site_index(g.bci())],
             // SAFETY: the class has a link for each index in its pool.
-            _ => unsafe { &*(body.head.links as usize as *const std::sync::atomic::AtomicU64).add(index.into()) },
+            _ => unsafe { &*(body.head.links as usize as *const AtomicU64).add(index.into()) },
         };
-        (symbols::metadata_word(place), Link(place.load(Ordering::Acquire)))
+        let stored = Some(Link(place.load(Ordering::Acquire))).filter(|link| link.flags().contains(usage));
+        // An instruction that has not run yet may still become hot, and its code is not made again.
+        let link = stored.or_else(|| linking::peek(g.tier.thread, body, g.bci()));
+        (symbols::metadata_word(place), link.unwrap_or_default())
     }
 
     fn array_class(_: &mut Generator<Self>, element: Kind) -> Operand {

@@ -19,7 +19,7 @@ struct Case {
     counter: Option<&'static AtomicU32>,
 }
 
-impl Generator<Compiling> {
+impl Generator<Compiling<'_>> {
     pub(super) fn switch(&mut self, switch: Switch<'_>) {
         let key = self.pop_extended(Kind::Int, U32);
         let counters = self.counters();

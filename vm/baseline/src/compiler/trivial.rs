@@ -42,7 +42,7 @@ fn is_empty_constructor(mut method: MethodRef) -> bool {
     false
 }
 
-impl Generator<Compiling> {
+impl Generator<Compiling<'_>> {
     fn check_receiver(&mut self, method: MethodRef) {
         if !method.is_static() {
             self.peek_object(usize::from(method.head.argument_slots) - 1);

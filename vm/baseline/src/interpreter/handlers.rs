@@ -5,7 +5,7 @@
 //! instruction in front of it converts from the other.
 
 use merapi_classfile::{BinaryOp, Instruction, Kind, Literal, StackOp, opcode};
-use merapi_layout::link::Link;
+use merapi_layout::link::{Link, LinkFlags};
 use merapi_layout::method::BodyHead;
 
 use super::copy::{self, COPY_SCALE, OPERAND, SECOND_OPERAND, SMALL_OPERAND, SWITCH_CASES};
@@ -235,7 +235,7 @@ impl Tier for Interpreting {
         SECOND_SCRATCH.into()
     }
 
-    fn link(g: &mut Generator<Self>, _: u16) -> (Mem, Link) {
+    fn link(g: &mut Generator<Self>, _: u16, _: LinkFlags) -> (Mem, Link) {
         if g.tier.form.opcode != opcode::LDC {
             g.asm.load(U32, SCRATCH, g.operand(OPERAND));
             return (SCRATCH.at(0), Link::default());

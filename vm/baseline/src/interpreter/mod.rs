@@ -13,6 +13,7 @@ use handlers::{Interpreting, Tables};
 use merapi_classfile::{BinaryOp, Kind, MethodAccess, opcode};
 use merapi_layout::call::RuntimeCall;
 use merapi_layout::method::{BodyHead, MethodHead};
+use merapi_layout::thread::UNCHECKED_FRAME_SIZE;
 use merapi_runtime::{Body, BodyRef, code_cache};
 
 use crate::assembler::Size::{I32, U16, U32, Word};
@@ -130,7 +131,7 @@ impl Generator<Interpreting> {
         self.asm.bind(special);
         self.tier.offset = -(COPY_SCALE as i32);
         self.asm.store(Word, frame::LOCK, 0);
-        let limit = merapi_layout::thread::UNCHECKED_FRAME_SIZE as u32;
+        let limit = UNCHECKED_FRAME_SIZE as u32;
         self.detour(
             |g, large| g.asm.branch(U32, data(offset!(BodyData, frame_size)), Test::Above, limit, large),
             |g| g.call_runtime(g.stubs.check_large_frame, &[], None),

@@ -91,7 +91,7 @@ impl<T> Generator<T> {
 impl<T: Tier> Generator<T> {
     /// Resolves the instruction's link for a use. Its operands must still be on the stack.
     pub(super) fn link(&mut self, index: u16, usage: LinkFlags) -> Linked {
-        let (place, known) = T::link(self, index);
+        let (place, known) = T::link(self, index, usage);
         if known.flags().contains(usage) {
             return Linked::Known(known);
         }

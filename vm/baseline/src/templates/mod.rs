@@ -16,7 +16,7 @@ pub use intrinsics::template_for;
 pub use links::Linked;
 use merapi_classfile::{Condition, ConstantPool, Instruction, InvokeKind, Kind, Literal, Tag};
 use merapi_layout::call::RuntimeCall;
-use merapi_layout::link::Link;
+use merapi_layout::link::{Link, LinkFlags};
 use merapi_layout::thread::ThreadHead;
 use merapi_runtime::MethodRef;
 use stack::OperandStack;
@@ -47,8 +47,8 @@ pub trait Tier: Sized {
     fn local(g: &mut Generator<Self>, index: u16, kind: Kind) -> Mem;
     /// Leaves the scratch register alone.
     fn increment(g: &mut Generator<Self>, amount: i16) -> Operand;
-    /// Where the instruction's link is, and what it is known to hold.
-    fn link(g: &mut Generator<Self>, index: u16) -> (Mem, Link);
+    /// Where the instruction's link is, and what it is known to be for this use.
+    fn link(g: &mut Generator<Self>, index: u16, usage: LinkFlags) -> (Mem, Link);
     /// The class of arrays of a primitive type, in 32 bits.
     fn array_class(g: &mut Generator<Self>, element: Kind) -> Operand;
     /// Pops the slots that a call or a `multianewarray` takes from the flushed stack, and points `OPERANDS` above them.
@@ -158,7 +158,7 @@ impl<T: Tier> Generator<T> {
             Switch(_) => unreachable!("each tier emits its own switches"),
             Jsr(_) | Ret(_) => unreachable!("the runtime inlines subroutines"),
         }
-        self.stack.end_instruction();
+        self.end_instruction();
     }
 
     fn branch(&mut self, kind: Kind, test: Condition, right: Option<Operand>, target: u32) {

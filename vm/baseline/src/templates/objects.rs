@@ -1,5 +1,7 @@
 //! Arrays, allocation, type tests and locks.
 
+use std::sync::atomic::Ordering::Acquire;
+
 use merapi_classfile::{BinaryOp, Kind};
 use merapi_layout::call::RuntimeCall;
 use merapi_layout::class::{ClassHead, NOT_ALLOCATABLE};
@@ -180,8 +182,7 @@ impl<T: Tier> Generator<T> {
         let link = self.link(index, LinkFlags::RESOLVED);
         let object = self.temporary();
         let class = link.target(&mut self.asm, SECOND_SCRATCH);
-        let size =
-            link.known_class().map(|class| class.head.allocation_size.load(std::sync::atomic::Ordering::Acquire));
+        let size = link.known_class().map(|class| class.head.allocation_size.load(Acquire));
         let size = size.filter(|&size| size != NOT_ALLOCATABLE);
         if size.is_none() {
             self.asm.load(U32, SCRATCH, class.at(offset!(ClassHead, allocation_size)));

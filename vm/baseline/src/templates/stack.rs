@@ -5,6 +5,8 @@
 //! stay its own until the instruction ends. Taking one may spill another, so a template takes all that it needs
 //! before it branches.
 
+use std::ops::Range;
+
 use merapi_classfile::{Kind, StackOp};
 use smallvec::SmallVec;
 
@@ -36,6 +38,12 @@ impl From<Place> for Entry {
         Self { place, is_non_null: false }
     }
 }
+
+/// Between instructions only this many slots at the top can be away from home, which bounds the work and the code
+/// that one instruction needs however deep the stack is.
+const WINDOW: usize = 16;
+/// The most slots that an instruction adds.
+const MAX_GROWTH: usize = 2;
 
 /// A bit for each integer register, and above those one for each floating-point register.
 type Registers = u64;
@@ -90,8 +98,9 @@ impl OperandStack {
         self.home(self.depth()).plus(8)
     }
 
-    pub fn end_instruction(&mut self) {
-        self.held = 0;
+    /// The slots that may be away from home.
+    fn window(&self) -> Range<usize> {
+        self.depth().saturating_sub(WINDOW + MAX_GROWTH)..self.depth()
     }
 
     /// Whether the top slot has a value that is not at home.
@@ -159,6 +168,11 @@ impl OperandStack {
 }
 
 impl<T> Generator<T> {
+    pub fn end_instruction(&mut self) {
+        self.stack.held = 0;
+        (self.stack.window().start..self.stack.depth().saturating_sub(WINDOW)).for_each(|slot| self.send_home(slot));
+    }
+
     pub fn temporary(&mut self) -> Reg {
         let Place::Reg(reg) = self.take(ALLOCATABLE.into_iter().map(Place::Reg)) else { unreachable!() };
         reg
@@ -175,7 +189,7 @@ impl<T> Generator<T> {
         let busy = self.stack.on_stack | self.stack.held;
         let place = candidates.clone().find(|&place| register_bit(place) & busy == 0).unwrap_or_else(|| {
             let wanted = candidates.map(register_bit).sum::<Registers>() & !self.stack.held;
-            let slot = self.stack.entries.iter().position(|entry| register_bit(entry.place) & wanted != 0);
+            let slot = self.stack.window().find(|&slot| register_bit(self.stack.entries[slot].place) & wanted != 0);
             let slot = slot.expect("no template holds every register");
             let place = self.stack.entries[slot].place;
             self.send_home(slot);
@@ -262,7 +276,7 @@ impl<T> Generator<T> {
     /// Must come before a local changes. Its place may be known only at run time.
     pub fn detach_copies_of(&mut self, local: Mem) {
         let is_exact = local.index.is_none();
-        for slot in 0..self.stack.depth() {
+        for slot in self.stack.window() {
             if matches!(self.stack.entries[slot].place, Place::Local(offset) if !is_exact || offset == local.offset) {
                 let held = self.stack.held;
                 self.peek_register(self.stack.depth() - 1 - slot);
@@ -326,15 +340,15 @@ impl<T> Generator<T> {
 
     /// Sends every slot home.
     pub fn flush(&mut self) {
-        (0..self.stack.depth()).for_each(|slot| self.send_home(slot));
+        self.stack.window().for_each(|slot| self.send_home(slot));
     }
 
     /// Runs `call` with a copy of every slot at home, and then takes back what a collection may have changed. What is
     /// known about the stack stays as it was, so this suits a path that is not always taken.
     pub fn with_stack_saved(&mut self, call: impl FnOnce(&mut Self)) {
-        (0..self.stack.depth()).for_each(|slot| self.copy_home(slot));
+        self.stack.window().for_each(|slot| self.copy_home(slot));
         call(self);
-        for slot in 0..self.stack.depth() {
+        for slot in self.stack.window() {
             let home = self.stack.home(slot);
             match self.stack.entries[slot].place {
                 Place::Reg(reg) => self.asm.copy(reg, home),
