@@ -71,6 +71,10 @@ fn first_call_from_registers(asm: &mut Masm) {
     unsafe extern "C" fn prepare(method: u64, _: u64, _: u64, thread: &'static JavaThread) -> u64 {
         // SAFETY: the entry stub named the method.
         let method = unsafe { Method::at(method as u32) };
+        if method_handles::is_linker(method) {
+            method_handles::link(method);
+            return 0;
+        }
         if method.has_code() {
             prepare_for_interpreter(method);
             // SAFETY: the stub lives as long as the class.
@@ -96,6 +100,8 @@ fn first_call_from_stack(asm: &mut Masm) {
     extern "C" fn prepare(method: MethodRef) {
         if let Some(template) = shortcuts::stack_entry(method) {
             method.head.stack_entry.store(template, Release);
+        } else if method_handles::is_linker(method) {
+            method_handles::link(method);
         } else if method.has_code() {
             prepare_for_interpreter(method);
         } else {
@@ -136,14 +142,10 @@ impl Entries {
         let targets = if method.access().is_abstract() { self.abstract_method } else { self.first_call };
         // SAFETY: the caller's contract.
         unsafe { port::write_entry_stub(stub, method.address(), targets.from_registers) };
-        publish(method, stub, targets.from_stack);
+        method.head.entry_stub.store(stub, Relaxed);
+        method.head.entry.store(stub as usize, Release);
+        method.head.stack_entry.store(targets.from_stack, Release);
     }
-}
-
-pub fn publish(method: MethodRef, entry_stub: u32, stack_entry: u32) {
-    method.head.entry_stub.store(entry_stub, Relaxed);
-    method.head.entry.store(entry_stub as usize, Release);
-    method.head.stack_entry.store(stack_entry, Release);
 }
 
 impl Executor for Entries {
@@ -183,12 +185,8 @@ impl Executor for Entries {
     }
 
     fn link_polymorphic(&self, method: MethodRef) {
-        if method.intrinsic().is_none() {
-            // SAFETY: the bytes are fresh.
-            unsafe { self.link(method, method.class().arena().stub_bytes(ENTRY_STUB_SIZE)) };
-        } else {
-            method_handles::link(method);
-        }
+        // SAFETY: the bytes are fresh.
+        unsafe { self.link(method, method.class().arena().stub_bytes(ENTRY_STUB_SIZE)) };
     }
 
     fn relink(&self, method: MethodRef) {

@@ -1,6 +1,8 @@
 //! The entries of `invokeBasic` and the `linkTo*` methods. They make no frame: each finds its target and jumps to it
 //! with the arguments where they are, and a target ignores the `MemberName` that follows its own.
 
+use std::sync::atomic::Ordering::Release;
+
 use merapi_classfile::InvokeKind;
 use merapi_layout::call::RuntimeCall;
 use merapi_layout::intrinsic::Intrinsic;
@@ -9,7 +11,6 @@ use merapi_runtime::{MethodRef, known};
 
 use crate::assembler::{Assembler, Label, Operand, Size, Test, offset};
 use crate::convention::{Location, arguments_as_slots};
-use crate::entries;
 use crate::stubs::{self, jump_to_stack_entry, stubs};
 use crate::target::{ARGUMENTS, ENTRY_SP_OFFSET, LINK, METHOD, Masm, OPERANDS, SCRATCH, SP, STACK_ARGUMENTS_OFFSET};
 use crate::templates::{heap, select_by_link};
@@ -38,6 +39,12 @@ fn select(asm: &mut Masm, intrinsic: Option<Intrinsic>, first: Operand, last: Op
     }
 }
 
+/// Whether the runtime made `method` as one of these, for an erased descriptor.
+pub fn is_linker(method: MethodRef) -> bool {
+    method.intrinsic().is_some() && !method.has_code() && method.slot().is_none()
+}
+
+/// Waits for the first call, since only then are the classes whose fields the code reads sure to be loaded.
 pub fn link(method: MethodRef) {
     let (_, location, slot) =
         arguments_as_slots(method.argument_kinds()).last().expect("a handle or a member is passed");
@@ -55,5 +62,6 @@ pub fn link(method: MethodRef) {
     asm.bind(null);
     asm.jump_to(stubs().runtime(RuntimeCall::ThrowNullPointer));
     let start = stubs::install_with_class(&asm, method);
-    entries::publish(method, start, start + asm.offset_of(stack_entry));
+    method.head.entry.store(start as usize, Release);
+    method.head.stack_entry.store(start + asm.offset_of(stack_entry), Release);
 }

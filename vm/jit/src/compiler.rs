@@ -114,7 +114,8 @@ fn compile(query: &Query, backend: &mut Backend, label: Label, level: Level) -> 
     let compiled = compiled.map_err(|bailout| Setback::Bailout(bailout.name().to_owned()))?;
     report::decisions(&compiled);
     let can_deoptimize = |state: &FrameState| {
-        let frames = std::iter::successors(Some(state), |state| state.outer.map(|outer| &compiled.graph[outer]));
+        let frames =
+            std::iter::once(state).chain(state.outer.into_iter().flat_map(|outer| compiled.graph.frames(outer)));
         merapi_baseline::can_rebuild(frames.map(|state| body_of(state.site.method)))
     };
     if !compiled.graph.states.iter().all(can_deoptimize) {
