@@ -1,5 +1,7 @@
 //! The stubs for the System V calling convention on x86-64.
 
+#![expect(clippy::useless_conversion, reason = "dynasm converts each register number")]
+
 use std::mem::offset_of;
 
 use dynasmrt::x64::Assembler;

@@ -45,15 +45,15 @@ pub(super) fn is_resolved(member: Handle) -> bool {
 }
 
 pub(crate) fn method_of(member: Handle) -> Option<MethodRef> {
+    let address = if member.read(&FLAGS) & IS_FIELD == 0 { member.read(hidden::MEMBER_NAME_MEMBER) } else { 0 };
     // SAFETY: the flags say what the word is, and the member's class keeps that loaded.
-    (member.read(&FLAGS) & IS_FIELD == 0)
-        .then(|| unsafe { Meta::from_address(member.read(hidden::MEMBER_NAME_MEMBER)) })?
+    unsafe { Meta::from_address(address) }
 }
 
 pub(super) fn field_of(member: Handle) -> Option<FieldRef> {
+    let address = if member.read(&FLAGS) & IS_FIELD != 0 { member.read(hidden::MEMBER_NAME_MEMBER) } else { 0 };
     // SAFETY: the flags say what the word is, and the member's class keeps that loaded.
-    (member.read(&FLAGS) & IS_FIELD != 0)
-        .then(|| unsafe { Meta::from_address(member.read(hidden::MEMBER_NAME_MEMBER)) })?
+    unsafe { Meta::from_address(address) }
 }
 
 fn set(thread: &Thread, member: Handle, class: ClassRef, kind: ReferenceKind, flags: i32, address: u32, link: Link) {

@@ -23,7 +23,9 @@ pub(crate) fn natives_of(class_name: &[u8]) -> &'static [Native] {
     match class_name {
         b"jdk/internal/misc/Unsafe" => UNSAFE,
         b"jdk/internal/misc/ScopedMemoryAccess" => natives!["closeScope0" => threads::close_scope],
-        b"jdk/internal/vm/vector/VectorSupport" => natives!["getMaxLaneCount" => max_lane_count, "getCPUFeatures" => vector_features],
+        b"jdk/internal/vm/vector/VectorSupport" => {
+            natives!["getMaxLaneCount" => max_lane_count, "getCPUFeatures" => vector_features]
+        }
         _ => &[],
     }
 }

@@ -46,7 +46,12 @@ entries! {
     pub fn close_scope(thread, _this: Unused) -> bool {
         let mut busy = lifecycle::all_threads();
         loop {
-            safepoint::stop_the_world(thread, |_| busy.retain(|other| is_accessing_scope(other)));
+            safepoint::stop_the_world(thread, |_| {
+                // A compiled loop may have checked the scope once, before it began.
+                let top_frames = busy.iter().filter_map(|other| other.frames().next());
+                top_frames.for_each(|frame| frame.format().abandon_code(&frame));
+                busy.retain(|other| is_accessing_scope(other));
+            });
             if busy.is_empty() {
                 return true;
             }
