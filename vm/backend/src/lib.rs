@@ -22,6 +22,7 @@ use merapi_layout::call::RuntimeCall;
 use merapi_optimizer::ir::{Graph, Helper};
 use merapi_optimizer::vm::{ClassId, MethodId, ObjectId};
 pub use tables::Tables;
+pub use x64::has_fused_multiply_add;
 
 /// Code outside the method, whose address the installer fills in.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]

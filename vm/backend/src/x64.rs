@@ -170,3 +170,8 @@ pub(crate) fn link(compiled: &CompiledCode, lowered: Lowered<'_>, entry: Entry) 
     let tables = Tables { frame_size, homes_offset, invalid_return_offset, ..tables };
     Ok(MachineCode { bytes: code.bytes, entry_offset, relocations: code.relocations, referents, tables })
 }
+
+/// Without the instruction, Cranelift would call a library.
+pub fn has_fused_multiply_add() -> bool {
+    is_x86_feature_detected!("fma") && is_x86_feature_detected!("avx")
+}

@@ -136,6 +136,7 @@ fn optimizer_options() -> Options {
         inline_small_code: count(flag::InlineSmallCode),
         max_inline_level: count(flag::MaxInlineLevel),
         max_recursive_inline_level: count(flag::MaxRecursiveInlineLevel),
+        has_fused_multiply_add: merapi_backend::has_fused_multiply_add(),
         verify: is_on(flag::VerifyCompilers),
         explain: is_on(flag::PrintInlining) || is_on(flag::PrintEscapeAnalysis),
     }

@@ -87,10 +87,16 @@ pub struct ClassHead {
     pub interface_table: AtomicMeta<InterfaceTable>,
     /// The offset in any subtype's head at which this class is looked for. See [`Self::is_subtype_of`].
     pub supertype_offset: u32,
+    /// Zero until the library asks for either: then `Class.getModifiers` with [`FLAGS_ARE_KNOWN`], and the access
+    /// flags in the upper half.
+    pub reflected_flags: AtomicU32,
     /// Every supertype that has no primary place, the class itself included.
     pub secondary_supertypes: MetaSlice<Meta<ClassHead>>,
     pub supertypes: [u32; PRIMARY_SUPERTYPES + SHARED_SUPERTYPES],
 }
+
+/// A bit that no class's modifiers use.
+pub const FLAGS_ARE_KNOWN: u32 = 1 << 15;
 
 /// The value of [`ClassHead::allocation_size`] that no allocation buffer can satisfy.
 pub const NOT_ALLOCATABLE: u32 = 1 << 30;

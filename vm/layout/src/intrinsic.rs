@@ -19,6 +19,12 @@ pub enum Intrinsic {
     IsInterface,
     IsPrimitive,
     GetSuperclass,
+    GetComponentType,
+    GetModifiers,
+    GetClassAccessFlags,
+    Pow,
+    Fma,
+    CopyMemory,
     Abs,
     Min,
     Max,
@@ -100,6 +106,8 @@ declarations! {
         IsInstance = b"isInstance" b"(Ljava/lang/Object;)Z",
         IsAssignableFrom = b"isAssignableFrom" b"(Ljava/lang/Class;)Z",
         Cast = b"cast" b"(Ljava/lang/Object;)Ljava/lang/Object;",
+        GetComponentType = b"getComponentType" b"()Ljava/lang/Class;",
+        GetModifiers = b"getModifiers" b"()I",
         IsArray = b"isArray" b"()Z",
         IsInterface = b"isInterface" b"()Z",
         IsPrimitive = b"isPrimitive" b"()Z",
@@ -122,6 +130,9 @@ declarations! {
         Floor = b"floor" b"(D)D",
         Ceil = b"ceil" b"(D)D",
         Rint = b"rint" b"(D)D",
+        Pow = b"pow" b"(DD)D",
+        Fma = b"fma" b"(FFF)F",
+        Fma = b"fma" b"(DDD)D",
         MultiplyHigh = b"multiplyHigh" b"(JJ)J",
     }
     b"java/lang/StrictMath" {
@@ -191,6 +202,7 @@ declarations! {
         IsCompileConstant = b"isCompileConstant" b"(Ljava/lang/Object;)Z",
     }
     b"jdk/internal/reflect/Reflection" {
+        GetClassAccessFlags = b"getClassAccessFlags" b"(Ljava/lang/Class;)I",
         GetCallerClass = b"getCallerClass" b"()Ljava/lang/Class;",
     }
     b"jdk/internal/util/Preconditions" {
@@ -259,6 +271,7 @@ declarations! {
         GetAndSet = b"getAndSetReference" b"(Ljava/lang/Object;JLjava/lang/Object;)Ljava/lang/Object;",
         GetAndAdd = b"getAndAddInt" b"(Ljava/lang/Object;JI)I",
         GetAndAdd = b"getAndAddLong" b"(Ljava/lang/Object;JJ)J",
+        CopyMemory = b"copyMemory0" b"(Ljava/lang/Object;JLjava/lang/Object;JJ)V",
         AcquireFence = b"loadFence" b"()V",
         ReleaseFence = b"storeFence" b"()V",
         FullFence = b"fullFence" b"()V",

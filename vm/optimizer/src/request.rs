@@ -51,6 +51,8 @@ pub struct Options {
     pub inline_small_code: u32,
     pub max_inline_level: u32,
     pub max_recursive_inline_level: u32,
+    /// Whether the machine has a fused multiply-add.
+    pub has_fused_multiply_add: bool,
     /// Check the graph after every pass.
     pub verify: bool,
     /// Fill in [`Compiled::inlining`] and [`Compiled::escapes`].
@@ -73,6 +75,7 @@ impl Default for Options {
             inline_small_code: 2500,
             max_inline_level: 15,
             max_recursive_inline_level: 1,
+            has_fused_multiply_add: false,
             verify: cfg!(debug_assertions),
             explain: false,
         }

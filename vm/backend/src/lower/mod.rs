@@ -140,6 +140,10 @@ impl Lowering<'_, '_> {
         match node.op {
             Op::Binary(operator) => return Some(self.binary(operator, node)),
             Op::Unary(operator) => return Some(self.unary(operator, node)),
+            Op::FusedMultiplyAdd => {
+                let operands = self.get_all(args);
+                return Some(self.ins().fma(operands[0], operands[1], operands[2]));
+            }
             Op::Test(test) => {
                 let passes = self.test(test, args[0], args[1]);
                 return Some(self.ins().uextend(types::I32, passes));

@@ -176,7 +176,7 @@ impl Op {
     pub(crate) fn is_pure(self) -> bool {
         match self {
             Self::Binary(_) | Self::Unary(_) | Self::Test(_) | Self::Select(_) => true,
-            Self::ClassOf | Self::MirrorOf | Self::CurrentThread => true,
+            Self::FusedMultiplyAdd | Self::ClassOf | Self::MirrorOf | Self::CurrentThread => true,
             Self::Load(access) => access.location == Location::Immutable,
             Self::Helper(helper) => helper.is_pure(),
             _ => false,

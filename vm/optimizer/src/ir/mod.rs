@@ -12,8 +12,8 @@ use std::ops::{Index, IndexMut};
 
 pub use helper::{Helper, Routine};
 pub use op::{
-    Access, Atomic, Binary, Callee, Constant, Failure, Location, Op, Reason, Relation, Test, Type, Unary, VECTOR_SIZE,
-    Vector,
+    Access, Atomic, Binary, Callee, Constant, Failure, Location, Op, Reason, Relation, Test, Type, UNMARKED_BYTES,
+    Unary, VECTOR_SIZE, Vector,
 };
 use smallvec::SmallVec;
 pub(crate) use stamp::Stamp;

@@ -22,6 +22,8 @@ pub enum Type {
 }
 
 pub const VECTOR_SIZE: usize = 16;
+/// Until the next safepoint, stores this far into a new object need no card mark.
+pub const UNMARKED_BYTES: u32 = 4096;
 
 impl Type {
     pub fn of(kind: Kind) -> Self {
@@ -275,6 +277,8 @@ pub enum Op {
     Binary(Binary),
     /// `value`
     Unary(Unary),
+    /// `left, right, addend`, floating-point, rounded once.
+    FusedMultiplyAdd,
     /// `left, right`: 1 if the test passes, else 0.
     Test(Test),
     /// `left, right, if it passes, if not`. The test is not `Subtype`.
@@ -285,7 +289,7 @@ pub enum Op {
     Load(Access),
     /// `address.., value`. A reference store marks the slot's card.
     Store(Access),
-    /// A reference store that needs no card mark: of null, or into an instance allocated since the last safepoint.
+    /// A reference store that needs no card mark: of null, or into a new object (see [`UNMARKED_BYTES`]).
     StoreWithoutBarrier(Access),
     /// On an `Int`, `Long` or `Reference`, whose card it marks.
     Atomic(Atomic, Access),

@@ -1,6 +1,6 @@
 //! Checks that can throw, calls that can throw, and the search for handlers.
 
-use merapi_classfile::Kind;
+use merapi_classfile::{Instruction, Kind};
 use merapi_layout::call::RuntimeCall;
 
 use super::Parser;
@@ -19,7 +19,39 @@ impl Parser<'_> {
         if !self.has_failed(reason) {
             return self.guard(condition, reason);
         }
-        self.divert(!condition, UNLIKELY, |parser| _ = parser.call_to_throw(throw, args))
+        self.divert(!condition, UNLIKELY, |parser| match parser.ignoring_handler(reason) {
+            Some(handler) => {
+                let (at, slots, null) = (parser.scope.at, parser.scope.slots.clone(), parser.out.null());
+                parser.enter_handler(handler, null);
+                (parser.scope.at, parser.scope.slots) = (at, slots);
+            }
+            None => _ = parser.call_to_throw(throw, args),
+        })
+    }
+
+    /// The handler in this method that catches what a failed check throws, if it never looks at the exception.
+    fn ignoring_handler(&self, reason: Reason) -> Option<u32> {
+        let thrown = self.vm.boot_class(match reason {
+            Reason::NullCheck => b"java/lang/NullPointerException",
+            Reason::RangeCheck => b"java/lang/ArrayIndexOutOfBoundsException",
+            Reason::ClassCast => b"java/lang/ClassCastException",
+            Reason::DivisionByZero => b"java/lang/ArithmeticException",
+            _ => return None,
+        })?;
+        let scope = &self.scope;
+        for handler in scope.code.handlers().filter(|handler| handler.covers(scope.at.bci)) {
+            if handler.catch_type == 0
+                || self.vm.is_subtype(thrown, self.vm.resolve_class(scope.method, handler.catch_type)?)
+            {
+                let mut is_ignored = false;
+                if let (Instruction::Store(_, local), next) = Instruction::decode(scope.code.bytecode(), handler.target)
+                {
+                    scope.shape.with_live_locals(next, |live| is_ignored = !live.contains(local.into()));
+                }
+                return is_ignored.then_some(handler.target);
+            }
+        }
+        None
     }
 
     pub(super) fn call_to_throw(&mut self, throw: RuntimeCall, args: &[Value]) -> Ended {

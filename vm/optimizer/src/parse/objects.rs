@@ -13,6 +13,9 @@ use crate::ir::*;
 use crate::vm::{ClassId, TypeProfile};
 use crate::{Level, Pass};
 
+/// A two-dimensional array with no more rows than this is allocated in line.
+const MOST_ROWS: i64 = 6;
+
 impl Parser<'_> {
     pub(super) fn analyses_escapes(&self) -> bool {
         self.level == Level::Full && self.options.runs(Pass::EscapeAnalysis) && !self.out.graph.has_irreducible_loop
@@ -49,6 +52,25 @@ impl Parser<'_> {
         let mut args: Values = (0..dimensions).map(|_| self.pop(Kind::Int)).collect();
         args.push(self.out.class(class));
         args.reverse();
+        if let [_, rows, columns] = args[..]
+            && let Some(rows @ 0..=MOST_ROWS) = self.out.graph.integer(rows)
+            && let Some(row_class) = self.vm.class(class).component
+            && let Some(kind) = self.vm.class(row_class).element
+            && !self.has_failed(Reason::NegativeLength)
+        {
+            let (is_negative, row_class) = (self.out.is_negative(columns), self.out.class(row_class));
+            self.guard(!is_negative, Reason::NegativeLength)?;
+            // Only the new arrays are written, so the instruction can still be replayed.
+            let state = self.allocation_state();
+            let rows: Values = (0..rows).map(|_| self.out.new_array(kind, row_class, columns, state)).collect();
+            let array = self.out.new_array(Kind::Reference, args[0], args[1], state);
+            for (row, index) in rows.into_iter().zip(0..) {
+                let index = self.out.int(index);
+                self.checkpoint();
+                self.out.store(Access::element(Kind::Reference), &[array, index], row);
+            }
+            return Ok(array);
+        }
         let state = self.state_here();
         let array = self.out.append(Op::NewMultiArray, Type::Reference, &args, Some(state));
         Ok(self.out.declare(array, Stamp::instance_of_exactly(class)))

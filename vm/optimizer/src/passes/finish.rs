@@ -14,18 +14,18 @@ pub(super) fn remove_barriers(graph: &mut Graph) {
     for index in 0..graph.order.len() {
         let block = graph.order[index];
         let mut nodes = std::mem::take(&mut graph[block].nodes);
-        // The instance allocated at the last safepoint, and where it has been written, unless that is unknown.
+        // The object allocated at the last safepoint, and where it has been written, unless that is unknown.
         let (mut fresh, mut written) = (Value::NONE, None::<SmallVec<[i32; 8]>>);
         nodes.retain(|&value| {
             let node = &graph[value];
             match node.op {
-                Op::New { .. } => (fresh, written) = (value, Some(SmallVec::new())),
+                Op::New { .. } | Op::NewArray(_) => (fresh, written) = (value, Some(SmallVec::new())),
                 Op::Guard(..) => {}
                 _ if node.state.is_some() => fresh = Value::NONE,
                 Op::Store(access) => {
                     let stored = graph.constant(node.args[node.args.len() - 1]);
                     let is_zero = stored.is_some_and(|constant| constant == Constant::zero(constant.ty()));
-                    let is_fresh = node.args[0] == fresh;
+                    let is_fresh = node.args[0] == fresh && !access.indexed && (access.offset as u32) < UNMARKED_BYTES;
                     match &mut written {
                         Some(offsets) if is_fresh && access.is_plain() => {
                             if is_zero && !offsets.contains(&access.offset) {

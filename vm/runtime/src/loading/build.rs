@@ -59,6 +59,7 @@ impl Draft {
             array_class: AtomicMeta::none(),
             interface_table: AtomicMeta::new(Some(selection::empty_table())),
             supertype_offset: 0,
+            reflected_flags: Default::default(),
             secondary_supertypes: MetaSlice::EMPTY,
             supertypes: Default::default(),
         };

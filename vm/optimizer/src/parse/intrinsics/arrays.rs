@@ -4,7 +4,7 @@ use std::mem::offset_of;
 
 use merapi_classfile::Kind;
 use merapi_layout::class::ClassHead;
-use merapi_layout::object::ARRAY_BASE_OFFSET;
+use merapi_layout::object::{ARRAY_BASE_OFFSET, header};
 
 use super::{DONE, Expansion, Parser};
 use crate::emit::Flow;
@@ -81,8 +81,33 @@ impl Parser<'_> {
         DONE
     }
 
-    pub(super) fn clone_array(&mut self, array: Value) -> Expansion {
-        let Some(kind) = self.element_kind(array) else { return Ok(None) };
+    pub(super) fn clone_object(&mut self, object: Value) -> Expansion {
+        match self.element_kind(object) {
+            Some(kind) => self.clone_array(object, kind),
+            None => self.clone_instance(object),
+        }
+    }
+
+    fn clone_instance(&mut self, object: Value) -> Expansion {
+        let known = self.out.stamp(object);
+        let Some(class) = known.exact_class().or_else(|| self.vm.only_concrete_subtype(known.class?)) else {
+            return Ok(None);
+        };
+        let (info, cloneable) = (self.vm.class(class), self.vm.boot_class(b"java/lang/Cloneable"));
+        let is_plain =
+            info.is_initialized && !info.has_finalizer && !info.is_reference && info.instance_size <= UNMARKED_BYTES;
+        if !is_plain || !cloneable.is_some_and(|cloneable| self.vm.is_subtype(class, cloneable)) {
+            return Ok(None);
+        }
+        let state = self.allocation_state();
+        let copy = self.out.new_instance(class, info.instance_size, state);
+        let [start, count] = [header::SIZE, info.instance_size - header::SIZE].map(|bytes| self.out.long(bytes.into()));
+        // A fresh object needs no card marks, and nothing is known of its fields yet.
+        self.call_helper(Helper::CopyBytes, Type::Void, &[object, start, copy, start, count]);
+        Ok(Some(copy))
+    }
+
+    fn clone_array(&mut self, array: Value, kind: Kind) -> Expansion {
         let (class, length, zero) = (self.out.class_of(array), self.out.array_length(array), self.out.int(0));
         let state = self.allocation_state();
         let copy = self.out.new_array(kind, class, length, state);

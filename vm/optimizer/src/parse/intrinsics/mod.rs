@@ -42,6 +42,16 @@ impl Parser<'_> {
             Bitcast => self.out.unary_to(Unary::Bitcast, result, args[0]),
             Min => self.out.binary(Binary::Min, args[0], args[1]),
             Max => self.out.binary(Binary::Max, args[0], args[1]),
+            Fma if self.options.has_fused_multiply_add => {
+                self.out.pure(Op::FusedMultiplyAdd, result, args, Stamp::any(result))
+            }
+            Pow if self.out.graph.constant(args[1]) == Some(Constant::Double(2f64.to_bits())) => {
+                self.out.binary(Binary::Mul, args[0], args[0])
+            }
+            CopyMemory => {
+                self.call_helper(Helper::CopyBytes, Type::Void, &args[1..]);
+                Value::NONE
+            }
             MultiplyHigh => self.out.binary(Binary::MulHigh, args[0], args[1]),
             RotateLeft => self.out.binary(Binary::RotateLeft, args[0], args[1]),
             RotateRight => {
@@ -67,12 +77,13 @@ impl Parser<'_> {
             ProfileBoolean => return self.profile_boolean(args[0], args[1]),
             CheckIndex => return self.check_index(args[0], args[1]),
             ObjectHashCode | IdentityHashCode => return self.identity_hash(method, args[0]),
-            GetClass | IsInstance | IsAssignableFrom | Cast | IsArray | IsInterface | IsPrimitive | GetSuperclass => {
-                return self.class_query(intrinsic, args);
+            GetClass | IsInstance | IsAssignableFrom | Cast | IsArray | IsInterface | IsPrimitive | GetSuperclass
+            | GetComponentType | GetModifiers | GetClassAccessFlags => {
+                return self.class_query(intrinsic, method, args);
             }
             GetCallerClass => return Ok(self.caller_class()),
             AllocateInstance => return Ok(self.allocate_instance(args[1])),
-            Clone => return self.clone_array(args[0]),
+            Clone => return self.clone_object(args[0]),
             ArrayCopy => return self.array_copy(args),
             ArrayGetLength => return self.reflected_length(args[0]),
             ArrayNewInstance => return self.reflected_new_array(args[0], args[1]),
@@ -83,7 +94,9 @@ impl Parser<'_> {
             UnsafeGet | UnsafeGetVolatile | UnsafePut | UnsafePutVolatile | UnsafePutRelease | CompareAndSet
             | CompareAndExchange | GetAndSet | GetAndAdd => self.unsafe_access(intrinsic, descriptor, &args[1..]),
             Box => return Ok(self.value_of(method, args[0])),
-            InvokeBasic | LinkToStatic | LinkToSpecial | LinkToVirtual | LinkToInterface => return Ok(None),
+            Fma | Pow | InvokeBasic | LinkToStatic | LinkToSpecial | LinkToVirtual | LinkToInterface => {
+                return Ok(None);
+            }
         }))
     }
 

@@ -13,17 +13,35 @@ impl Parser<'_> {
         self.call_helper(Helper::Mismatch, Type::Long, &[first, start, second, start, count])
     }
 
+    /// Compares arrays of one or two words. Their padding is zero.
+    fn words_equal(&mut self, arrays: [Value; 2], last_index: Value) -> Condition {
+        let access = Access { shift: 0, location: Location::Raw, ..Access::element(Kind::Long) };
+        let [head, tail] = [self.out.int(0), self.out.binary_by(Binary::And, last_index, 8)].map(|index| {
+            let [first, second] = arrays.map(|array| self.out.load(access, &[array, index], Stamp::any(Type::Long)));
+            self.out.binary(Binary::Xor, first, second)
+        });
+        let difference = self.out.binary(Binary::Or, head, tail);
+        self.out.equals_integer(difference, 0)
+    }
+
     pub(super) fn bytes_equal(&mut self, first: Value, second: Value) -> Expansion {
         let (length, other_length) = (self.out.array_length(first), self.out.array_length(second));
         let (no, mut outcomes) = (self.out.int(0), Vec::new());
         self.fork(Condition::equal(length, other_length), 0.5, |parser, holds| {
-            let mut result = no;
-            if holds {
-                let count = parser.out.convert(length, Type::Long);
-                let common = parser.common_prefix(first, second, count);
-                result = parser.out.test(Condition::equal(common, count));
+            if !holds {
+                return outcomes.push(parser.wait([no]));
             }
-            outcomes.push(parser.wait([result]));
+            let (last, limit) = (parser.out.binary_by(Binary::Sub, length, 1), parser.out.int(16));
+            parser.fork(Condition::below(last, limit), 0.8, |parser, is_short| {
+                let is_same = if is_short {
+                    parser.words_equal([first, second], last)
+                } else {
+                    let count = parser.out.convert(length, Type::Long);
+                    Condition::equal(parser.common_prefix(first, second, count), count)
+                };
+                let result = parser.out.test(is_same);
+                outcomes.push(parser.wait([result]));
+            });
         });
         self.join(outcomes).map(|[result]| Some(result))
     }

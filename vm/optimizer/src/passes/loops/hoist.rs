@@ -82,6 +82,7 @@ impl Editor<'_> {
         let permissions =
             [Reason::HoistedCheck, Reason::PartOfLoop].map(|reason| (has_state && allows(reason)).then_some(reason));
         let (mut checks, mut has_changed) = (Checks::default(), false);
+        let (mut written_so_far, mut carried) = (Vec::<Location>::new(), Vec::new());
         for &block in &self.shape.blocks {
             let is_usual = self.is_usual(block);
             let guard_reason = permissions[usize::from(!self.runs_every_iteration(block))];
@@ -101,6 +102,20 @@ impl Editor<'_> {
                     && can_move
                     && node.args.iter().all(|&arg| self.is_invariant(arg))
                     && checks.permit(self.graph, node);
+                written_so_far.extend(node.op.writes().filter(|location| !written_so_far.contains(location)));
+                if let Op::Load(access) = node.op
+                    && !can_move
+                    && !has_calls
+                    && self.shape.is_innermost
+                    && access.is_plain()
+                    && !written_so_far.iter().any(|location| location.overlaps(access.location))
+                    && node.args.iter().all(|&arg| self.is_invariant(arg))
+                    && self.is_stored_every_iteration(access, &node.args)
+                    && checks.permit(self.graph, node)
+                {
+                    carried.push(value);
+                    return false;
+                }
                 if let Op::Guard(test, _) = node.op {
                     let (left, right) = (node.args[0], node.args[1]);
                     let Some(reason) = guard_reason.filter(|_| moves) else {
@@ -129,6 +144,29 @@ impl Editor<'_> {
                 self.graph[block].terminator.values().for_each(|operand| checks.mention(self.graph, operand));
             }
         }
-        has_changed
+        carried.iter().for_each(|&load| self.carry(load));
+        has_changed || !carried.is_empty()
+    }
+
+    fn is_stored_every_iteration(&self, access: Access, address: &[Value]) -> bool {
+        let blocks = self.shape.blocks.iter().filter(|&&block| self.runs_every_iteration(block));
+        let mut nodes = blocks.flat_map(|&block| &self.graph[block].nodes).map(|&value| &self.graph[value]);
+        nodes.any(|node| node.op == Op::Store(access) && node.args.starts_with(address))
+    }
+
+    /// Turns a load of what the last iteration stored into a parameter. The loads that feed it at the loop's end
+    /// then give way to the stored value.
+    fn carry(&mut self, load: Value) {
+        let (Node { op, ty, args, .. }, stamp) = (self.graph[load].clone(), self.graph.stamps[load.index()]);
+
+        for &block in self.shape.latches.iter().chain([&self.shape.preheader]) {
+            let loaded = self.graph.append(block, op, ty, &args);
+            self.graph.stamps[loaded.index()] = stamp;
+            if let Terminator::Jump(_, args) = &mut self.graph[block].terminator {
+                args.push(loaded);
+            }
+        }
+        self.graph[load] = Node { op: Op::Parameter, ty, args: Values::new(), state: None };
+        self.graph[self.shape.header].parameters.push(load);
     }
 }
