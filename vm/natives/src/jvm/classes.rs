@@ -1,10 +1,11 @@
 //! What `java.lang.Class` asks about a class itself.
 
-use merapi_classfile::{Kind, Reader, mutf8};
+use std::sync::atomic::Ordering::Relaxed;
+
+use merapi_classfile::{ClassAccess, Kind, Reader, mutf8};
 use merapi_layout::class::FLAGS_ARE_KNOWN;
 use merapi_runtime::known::hidden;
 use merapi_runtime::{ClassRef, Handle, JavaResult, Reference, Thread, known, objects, strings};
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::reflection::members;
 use super::{optional_string, string_array};
@@ -40,7 +41,7 @@ pub(super) fn protection_domain(thread: &Thread, class: ClassRef) -> Option<Hand
 fn reflected_flags(class: ClassRef) -> u32 {
     let mut flags = class.head.reflected_flags.load(Relaxed);
     if flags == 0 {
-        flags = u32::from(class.access().bits()) << 16 | FLAGS_ARE_KNOWN | u32::from(modifiers(class).bits());
+        flags = u32::from(class.access().bits()) << 16 | FLAGS_ARE_KNOWN | u32::from(class.modifiers().bits());
         class.head.reflected_flags.store(flags, Relaxed);
     }
     flags

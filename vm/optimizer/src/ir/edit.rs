@@ -145,7 +145,9 @@ impl Access {
     }
 
     pub(crate) fn field(field: &FieldInfo) -> Self {
-        let location = Location::Field { holder: field.holder, offset: field.offset };
+        let FieldInfo { holder, offset, .. } = *field;
+        let location =
+            if field.is_constant { Location::Final { holder, offset } } else { Location::Field { holder, offset } };
         Self { is_volatile: field.is_volatile, ..Self::at(field.kind, field.offset, location) }
     }
 
@@ -164,7 +166,7 @@ impl Location {
     /// Whether writing here can change what a plain load reads at `read`.
     pub(crate) fn overlaps(self, read: Self) -> bool {
         match (self, read) {
-            (_, Self::Immutable) => false,
+            (_, Self::Immutable) | (Self::Any, Self::Final { .. }) => false,
             (Self::Any, _) | (Self::Raw, Self::Element(_)) => true,
             _ => self == read,
         }

@@ -204,6 +204,11 @@ pub enum Location {
         holder: ClassId,
         offset: u32,
     },
+    /// A field that only its class's constructors write.
+    Final {
+        holder: ClassId,
+        offset: u32,
+    },
     /// `Kind::Byte` covers booleans.
     Element(Kind),
     /// Native memory or any array's elements, for `Unsafe`. Such an access stays where it is.

@@ -63,7 +63,16 @@ impl Parser<'_> {
                 return self.stable_constant(constant, field.stable_depth.saturating_sub(1));
             }
         }
-        self.out.load(Access::field(field), &[base], Stamp::declared(self.vm, field.kind, field.class))
+        self.out.load(self.field_access(field), &[base], Stamp::declared(self.vm, field.kind, field.class))
+    }
+
+    /// A constant field keeps its value across calls, unless it is static, and so written by a class's initialiser,
+    /// or belongs to method handles, whose library writes final fields unsafely.
+    pub(super) fn field_access(&self, field: &FieldInfo) -> Access {
+        let is_constant = field.is_constant
+            && !self.vm.class(field.holder).name.starts_with(b"java/lang/invoke/")
+            && self.vm.field_at(field.holder, field.offset).is_some();
+        Access::field(&FieldInfo { is_constant, ..*field })
     }
 
     fn call_site_target(&self, field: &FieldInfo, object: ObjectId) -> Option<ObjectId> {
@@ -87,7 +96,7 @@ impl Parser<'_> {
         let value = self.pop(field.kind);
         let base = self.field_base(&field, usage)?;
         let value = self.out.narrow(value, field.kind);
-        self.store(Access::field(&field), &[base], value);
+        self.store(self.field_access(&field), &[base], value);
         Ok(())
     }
 

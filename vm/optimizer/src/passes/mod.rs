@@ -9,6 +9,7 @@ mod rebuild;
 mod select;
 
 pub(crate) use self::cfg::Cfg;
+use self::loops::Progress;
 use crate::ir::{Graph, Op};
 use crate::{Bailout, Compiled, EscapeDecision, Level, Options, Pass, Request, Vm};
 
@@ -48,8 +49,15 @@ impl Pipeline<'_> {
         if options.runs(Pass::Select) && select::convert_diamonds(self.graph) {
             self.tidy("selecting");
         }
-        if is_reducible && loops::optimize(vm, options, self.graph) {
-            self.rebuild("optimising loops");
+        // A counter that was kept in a field shows itself only in a second round.
+        for _ in 0..2 {
+            let progress = if is_reducible { loops::optimize(vm, options, self.graph) } else { Progress::None };
+            if progress != Progress::None {
+                self.rebuild("optimising loops");
+            }
+            if progress != Progress::AddedParameters {
+                break;
+            }
         }
         if is_reducible && loops::unroll(options, self.graph) {
             self.graph.sort_blocks();

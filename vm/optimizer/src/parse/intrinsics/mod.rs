@@ -53,6 +53,13 @@ impl Parser<'_> {
                 Value::NONE
             }
             MultiplyHigh => self.out.binary(Binary::MulHigh, args[0], args[1]),
+            DivideUnsigned | RemainderUnsigned if self.may_guard_arguments() => {
+                let is_zero = self.out.equals_integer(args[1], 0);
+                self.require(!is_zero)?;
+                let op = if intrinsic == DivideUnsigned { Binary::UnsignedDiv } else { Binary::UnsignedRem };
+                self.out.binary(op, args[0], args[1])
+            }
+            DivideUnsigned | RemainderUnsigned => return Ok(None),
             RotateLeft => self.out.binary(Binary::RotateLeft, args[0], args[1]),
             RotateRight => {
                 let count = self.out.unary(Unary::Neg, args[1]);

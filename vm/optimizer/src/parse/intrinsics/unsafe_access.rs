@@ -27,7 +27,7 @@ impl Parser<'_> {
         let is_array = self.out.stamp(base).class.is_some_and(|class| self.vm.class(class).element.is_some());
         let location = if is_array || self.out.is_null(base) { Location::Raw } else { Location::Any };
         let (mut access, address) = match &field {
-            Some(field) => (Access::field(field), &args[..1]),
+            Some(field) => (self.field_access(field), &args[..1]),
             None => (Access { indexed: true, ..Access::at(kind, 0, location) }, &args[..2]),
         };
         access.is_volatile = matches!(intrinsic, Intrinsic::UnsafeGetVolatile | Intrinsic::UnsafePutVolatile);

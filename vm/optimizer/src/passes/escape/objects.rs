@@ -163,7 +163,7 @@ impl Rebuilder<'_> {
 
     pub(super) fn has_place(&self, object: &Object, access: Access) -> bool {
         match (access.location, object.op, object.length) {
-            (Location::Field { holder, .. }, Op::New { .. } | Op::Box(..), _) => {
+            (Location::Field { holder, .. } | Location::Final { holder, .. }, Op::New { .. } | Op::Box(..), _) => {
                 self.out.vm.is_subtype(object.class, holder)
             }
             (Location::Element(_), Op::NewArray(kind), Some(length)) => {

@@ -52,9 +52,18 @@ fn edit_loops(graph: &mut Graph, mut edit: impl FnMut(&mut Editor<'_>) -> bool) 
     has_changed
 }
 
-/// Moves work and checks out of loops, and says whether the graph should be rebuilt.
-pub(super) fn optimize(vm: &dyn Vm, options: &Options, graph: &mut Graph) -> bool {
-    edit_loops(graph, |editor| {
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Progress {
+    None,
+    Changed,
+    AddedParameters,
+}
+
+/// Moves work and checks out of loops.
+pub(super) fn optimize(vm: &dyn Vm, options: &Options, graph: &mut Graph) -> Progress {
+    let parameters = |graph: &Graph| graph.order.iter().map(|&block| graph[block].parameters.len()).sum::<usize>();
+    let before = parameters(graph);
+    let has_changed = edit_loops(graph, |editor| {
         let site = editor.site;
         let allows = |reason| options.runs(Pass::Speculate) && !vm.has_failed(site, reason);
         let mut has_changed = options.runs(Pass::Hoist) && editor.hoist(&allows);
@@ -76,7 +85,12 @@ pub(super) fn optimize(vm: &dyn Vm, options: &Options, graph: &mut Graph) -> boo
             }
         }
         has_changed
-    })
+    });
+    match (has_changed, parameters(graph) > before) {
+        (false, _) => Progress::None,
+        (true, false) => Progress::Changed,
+        (true, true) => Progress::AddedParameters,
+    }
 }
 
 /// Runs the bulk of small counted loops several iterations at a time.
