@@ -65,6 +65,7 @@ programs! {
     random_code: ["RandomCode"] => 0,
     references: ["-Xmx160m", "References"] => 0,
     reflection: ["Reflection"] => 0,
+    optimizations: ["Optimizations"] => 0,
     routines: ["Routines"] => 0,
     speculation: ["Speculation"] => 0,
     stack_walking: ["StackWalking"] => 0,

@@ -69,7 +69,6 @@ exports! {
     }
 
     fn JVM_GetClassModifiers(_, class: ClassRef) -> i32 {
-        class.modifiers().bits().into()
         (reflected_flags(class) & (FLAGS_ARE_KNOWN - 1)) as i32
     }
 

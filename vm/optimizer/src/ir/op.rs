@@ -204,7 +204,7 @@ pub enum Location {
         holder: ClassId,
         offset: u32,
     },
-    /// A field that only its class's constructors write.
+    /// A field that only its class's constructors or initialiser write.
     Final {
         holder: ClassId,
         offset: u32,

@@ -66,12 +66,9 @@ impl Parser<'_> {
         self.out.load(self.field_access(field), &[base], Stamp::declared(self.vm, field.kind, field.class))
     }
 
-    /// A constant field keeps its value across calls, unless it is static, and so written by a class's initialiser,
-    /// or belongs to method handles, whose library writes final fields unsafely.
+    /// The library of method handles writes some final fields unsafely.
     pub(super) fn field_access(&self, field: &FieldInfo) -> Access {
-        let is_constant = field.is_constant
-            && !self.vm.class(field.holder).name.starts_with(b"java/lang/invoke/")
-            && self.vm.field_at(field.holder, field.offset).is_some();
+        let is_constant = field.is_constant && !self.vm.class(field.holder).name.starts_with(b"java/lang/invoke/");
         Access::field(&FieldInfo { is_constant, ..*field })
     }
 
