@@ -14,9 +14,13 @@ impl Flags {
     pub fn table(&self) -> String {
         let row = |id: FlagId| {
             let spec = id.spec();
-            let value = self.value(id).to_string().replace('\n', &format!("\n{:>9} {:<40}+= ", "", spec.name));
+            let value = self.value(id).to_string();
+            let lines = value.split('\n').collect::<Vec<_>>();
+            let (last, earlier) = lines.split_last().unwrap_or((&"", &[]));
+            let earlier: String =
+                earlier.iter().map(|line| format!("{line}\n{:>9} {:<40}+= ", "", spec.name)).collect();
             format!(
-                "{:>9} {:<40} = {value:<30} {:>20} {}\n",
+                "{:>9} {:<40} = {earlier}{last:<30} {:>20} {}\n",
                 id.type_in(self.release),
                 spec.name,
                 kind(id),

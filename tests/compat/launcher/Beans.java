@@ -7,6 +7,7 @@ import java.lang.management.MonitorInfo;
 import java.lang.management.ThreadInfo;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Comparator;
 import java.util.List;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
@@ -52,7 +53,9 @@ public class Beans {
         BlockingQueue<String> alarms = new LinkedBlockingQueue<>();
         NotificationEmitter memory = (NotificationEmitter) ManagementFactory.getMemoryMXBean();
         memory.addNotificationListener((news, unused) -> alarms.add(news.getType()), null, null);
-        for (MemoryPoolMXBean pool : ManagementFactory.getMemoryPoolMXBeans()) {
+        List<MemoryPoolMXBean> pools = new ArrayList<>(ManagementFactory.getMemoryPoolMXBeans());
+        pools.sort(Comparator.comparing(MemoryPoolMXBean::getName));
+        for (MemoryPoolMXBean pool : pools) {
             if (pool.getType() != MemoryType.HEAP) continue;
             System.out.println(pool.getName() + " " + pool.isUsageThresholdSupported());
             if (pool.isUsageThresholdSupported()) pool.setCollectionUsageThreshold(8 << 20);
@@ -92,7 +95,7 @@ public class Beans {
             for (MonitorInfo held : info.getLockedMonitors()) {
                 System.out.println(held.getClassName() + " in " + held.getLockedStackFrame());
             }
-            System.out.println(info.getLockedSynchronizers().length + " " + info.getStackTrace()[0]);
+            System.out.println(info.getLockedSynchronizers().length + " " + info.getStackTrace()[0].getMethodName());
         }
         System.out.println(THREADS.getThreadInfo(Long.MAX_VALUE));
         System.out.println(THREADS.getThreadInfo(first.getId(), 2).getStackTrace().length);

@@ -47,7 +47,7 @@ fn group_of(case: &Value) -> &str {
 
 fn check_group(group: &str) {
     let jar = tempfile::Builder::new().suffix(".jar").tempfile().unwrap();
-    pack(jar.path(), "Manifest-Version: 1.0\nMain-Class: Probe\n");
+    pack(jar.path(), "Manifest-Version: 1.0\nMain-Class: Probe\nPremain-Class: Probe\n");
     let mut failures = String::new();
     for case in cases().iter().filter(|case| group_of(case) == group) {
         let (expected, actual) = (observe(hotspot(), case, jar.path()), observe(merapi(), case, jar.path()));

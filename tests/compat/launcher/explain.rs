@@ -45,3 +45,8 @@ fn options_whose_purpose_would_be_defeated_are_refused() {
 fn two_flags_that_hotspot_refuses_are_accepted() {
     merapi().args(["-XX:-HandlePromotionFailure", "-XX:+PrintEscapeAnalysis", "-version"]).assert().success();
 }
+
+#[test]
+fn argument_files_can_be_disabled() {
+    merapi().args(["--disable-@files", "@absent"]).assert().code(1).stderr(contains("main class @absent"));
+}

@@ -48,8 +48,8 @@ fn check_tools(folder: &Path, java: &assert_cmd::Command) {
 
     run("jstack", &["-l", pid]).success().stdout(contains("\"main\" #").and(contains("\tat Probe.main(Probe.java:")));
     run("jcmd", &[pid, "GC.run"]).success().stdout(format!("{pid}:\nCommand executed successfully\n"));
-    run("jcmd", &[pid, "VM.log", "what=gc", "output=stderr"]).success();
-    run("jcmd", &[pid, "VM.log", "list"]).success().stdout(is_match("#1: stderr .*gc=info").unwrap());
+    run("jcmd", &[pid, "VM.log", "what=gc=error", "output=stderr"]).success();
+    run("jcmd", &[pid, "VM.log", "list"]).success().stdout(is_match("#1: stderr .*gc=error").unwrap());
     run("jcmd", &[pid, "Compiler.queue"]).success().stdout(is_match("ompile queue:").unwrap());
     run("jmap", &["-histo:live", pid]).success().stdout(is_match(r"\d+: +[1-9]\d* +\d+  java.lang.String\b").unwrap());
     run("jstat", &["-gcutil", pid, "1ms", "2"])

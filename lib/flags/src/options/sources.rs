@@ -68,12 +68,12 @@ impl Parser<'_> {
                 all.push(given);
                 continue;
             };
+            let container = if let Source::Variable(name) = given.source {
+                format!("env_var='{name}'")
+            } else {
+                "cmd_line_args".to_owned()
+            };
             if let Some(earlier) = expanded.replace(given.text.clone()) {
-                let container = if let Source::Variable(name) = given.source {
-                    format!("env_var='{name}'")
-                } else {
-                    "cmd_line_args".to_owned()
-                };
                 return self.invalid(format!(
                     "The option '{}' is already specified in the options container '{container}' so the \
                      specification of '{}' in the same options container is an error.",
@@ -91,7 +91,8 @@ impl Parser<'_> {
             if words.iter().any(|word| after(word, OPTION).is_some()) {
                 return self.invalid(format!(
                     "A VM options file may not refer to a VM options file. Specification of \
-                     '-XX:VMOptionsFile=<file-name>' in the options file '{name}' is an error."
+                     '-XX:VMOptionsFile=<file-name>' in the options file '{OPTION}{name}' in options container \
+                     '{container}' is an error."
                 ));
             }
             let from_file = |text| Given { text, source: Source::OptionsFile(path.clone()), origin: given.origin };

@@ -78,10 +78,6 @@ impl Parser<'_> {
     }
 
     fn reject_locked(&mut self, id: FlagId, unsigned: &str) -> Result<(), Stop> {
-        if self.pending.ignore_unrecognized {
-            self.ignore();
-            return Ok(());
-        }
         let name = id.spec().name;
         let (audience, key) = match id.spec().audience() {
             Audience::Diagnostic => ("diagnostic", "Diagnostic"),

@@ -56,7 +56,7 @@ impl<'a> Parser<'a> {
         refuse_if(activations > options.max_recursive_inline_level, "recursive inlining is too deep")?;
         refuse_if(self.scope.level >= options.max_inline_level, "inlining too deep")?;
         if size <= options.max_trivial_size && self.out.frequency() > 0.001 {
-            return Ok("trivial");
+            return Ok("inline (trivial)");
         }
         refuse_if(nodes > LARGE_SIZE, "caller is too large")?;
         let crowding = (nodes as f32 / COMFORTABLE_SIZE as f32).max(1.0).powi(2);
