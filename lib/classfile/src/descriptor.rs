@@ -3,7 +3,7 @@
 use crate::mutf8;
 
 /// The kind of a value. Instructions use only `Int`, `Long`, `Float`, `Double` and `Reference`, except on arrays.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[repr(u8)]
 pub enum Kind {
     Boolean,

@@ -25,7 +25,7 @@ pub use tables::Tables;
 pub use x64::has_fused_multiply_add;
 
 /// Code outside the method, whose address the installer fills in.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, serde::Serialize, serde::Deserialize)]
 pub enum Symbol {
     Runtime(RuntimeCall),
     /// The stub that keeps every register, and leaves the result in the thread's first scratch word.
@@ -51,7 +51,7 @@ pub enum Symbol {
 }
 
 /// Something whose address is a constant in the code.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, serde::Serialize, serde::Deserialize)]
 pub enum Referent {
     Class(ClassId),
     Method(MethodId),
@@ -69,22 +69,40 @@ pub trait Environment {
     fn root_slot(&self, object: ObjectId) -> u32;
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Relocation {
     pub offset: u32,
+    #[serde(with = "x64::relocation_kind")]
     pub kind: cranelift_codegen::binemit::Reloc,
     pub symbol: Symbol,
     pub addend: i64,
 }
 
 /// A compiled method, not yet at any address.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct MachineCode {
+    #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
     pub entry_offset: u32,
     pub relocations: Vec<Relocation>,
     /// Without duplicates. It covers the tables too.
     pub referents: Vec<Referent>,
     pub tables: Tables,
+}
+
+impl MachineCode {
+    /// Makes the code and its tables use other root slots.
+    pub fn move_root_slots(&mut self, moved: impl Fn(u32) -> u32) {
+        for relocation in &mut self.relocations {
+            if let Symbol::RootSlot(slot) = &mut relocation.symbol {
+                *slot = moved(*slot);
+            }
+        }
+        for &index in &self.tables.root_slot_constants {
+            let slot = &mut self.tables.constants[usize::from(index)];
+            *slot = moved(*slot as u32).into();
+        }
+    }
 }
 
 /// How the code is entered.

@@ -24,6 +24,8 @@ pub(crate) struct Recorder<'a> {
     object_names: FxHashMap<Value, u16>,
     constants: Vec<u64>,
     constant_indexes: FxHashMap<u64, u16>,
+    /// Apart from the others, since saved code moves them.
+    root_slot_indexes: FxHashMap<u32, u16>,
     roots: Vec<u16>,
     last_roots: usize,
     /// Without their offsets yet.
@@ -44,6 +46,7 @@ impl<'a> Recorder<'a> {
             object_names: FxHashMap::default(),
             constants: Vec::new(),
             constant_indexes: FxHashMap::default(),
+            root_slot_indexes: FxHashMap::default(),
             roots: vec![0],
             last_roots: 0,
             stops: Vec::new(),
@@ -162,7 +165,10 @@ impl<'a> Recorder<'a> {
 
     fn constant_object(&mut self, object: ObjectId) -> Source {
         let slot = self.refer_to(Referent::Object(object));
-        Source::ReferenceConstant(self.constant(slot))
+        Source::ReferenceConstant(*self.root_slot_indexes.entry(slot).or_insert_with(|| {
+            self.constants.push(slot.into());
+            (self.constants.len() - 1) as u16
+        }))
     }
 
     fn constant(&mut self, bits: impl Into<u64>) -> u16 {
@@ -181,6 +187,7 @@ impl<'a> Recorder<'a> {
         self.stops.sort_unstable_by_key(|stop| stop.return_offset);
         let tables = Tables {
             constants: self.constants.into(),
+            root_slot_constants: self.root_slot_indexes.into_values().collect(),
             stops: self.stops.into(),
             scopes: self.scopes.into(),
             slots: self.slots.into(),

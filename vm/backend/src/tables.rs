@@ -33,7 +33,7 @@ pub enum Source {
 }
 
 /// A [`Source`] in two bytes.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Debug, serde::Serialize, serde::Deserialize)]
 pub struct PackedSource(u16);
 
 impl PackedSource {
@@ -70,7 +70,7 @@ impl PackedSource {
 }
 
 /// One method's part of a frame state.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Scope {
     pub method: MethodId,
     pub bci: u16,
@@ -86,7 +86,7 @@ pub struct Scope {
 }
 
 /// An object that deoptimisation must allocate.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
 pub struct VirtualObject {
     /// The innermost scope that needs it.
     pub(crate) scope: u32,
@@ -99,7 +99,7 @@ pub struct VirtualObject {
     pub cache: Option<(PackedSource, i32)>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, serde::Serialize, serde::Deserialize)]
 pub enum StopKind {
     Call {
         result: Type,
@@ -115,7 +115,7 @@ pub enum StopKind {
 }
 
 /// A return address at which the VM may look at a frame.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Stop {
     pub return_offset: u32,
     pub kind: StopKind,
@@ -124,7 +124,7 @@ pub struct Stop {
     pub(crate) roots: u32,
 }
 
-#[derive(Default, Debug)]
+#[derive(Default, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Tables {
     /// From the frame pointer down to the stack pointer.
     pub frame_size: u32,
@@ -133,6 +133,8 @@ pub struct Tables {
     /// Frames of invalid code return here. Any offset from here on stands for the one in [`Home::RETURN_ADDRESS`].
     pub invalid_return_offset: u32,
     pub constants: Box<[u64]>,
+    /// The constants that are addresses of root slots.
+    pub(crate) root_slot_constants: Box<[u16]>,
     pub(crate) stops: Box<[Stop]>,
     pub(crate) scopes: Box<[Scope]>,
     pub(crate) slots: Box<[PackedSource]>,

@@ -175,3 +175,21 @@ pub(crate) fn link(compiled: &CompiledCode, lowered: Lowered<'_>, entry: Entry) 
 pub fn has_fused_multiply_add() -> bool {
     is_x86_feature_detected!("fma") && is_x86_feature_detected!("avx")
 }
+
+/// Serialises the kinds of relocation that x86-64 code has.
+pub(crate) mod relocation_kind {
+    use cranelift_codegen::binemit::Reloc;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+    const ALL: [Reloc; 5] = [Reloc::X86CallPCRel4, Reloc::X86PCRel4, Reloc::Abs8, Reloc::Abs4, Reloc::X86CallPLTRel4];
+
+    pub fn serialize<S: Serializer>(kind: &Reloc, serializer: S) -> Result<S::Ok, S::Error> {
+        (ALL.iter().position(|known| known == kind).unwrap_or(ALL.len()) as u8).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Reloc, D::Error> {
+        ALL.get(usize::from(u8::deserialize(deserializer)?))
+            .copied()
+            .ok_or_else(|| de::Error::custom("a foreign relocation"))
+    }
+}

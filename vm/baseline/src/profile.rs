@@ -58,7 +58,61 @@ pub struct Types {
     pub null_seen: bool,
 }
 
+/// A profile's counts, with classes as their addresses.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Snapshot {
+    invocations: u32,
+    counters: Vec<u32>,
+    /// Each record's rows, its count of other classes, and whether it saw null.
+    types: Vec<([(u32, u32); 2], u32, bool)>,
+    handlers: Vec<bool>,
+}
+
+/// Counts that are carried from run to run are scaled down to this, so that they neither wrap nor drown out new ones.
+const MAX_CARRIED_COUNT: u32 = 1 << 16;
+
 impl Profile {
+    pub fn snapshot(&self) -> Snapshot {
+        let row = |row: &TypeRow| (row.class.load().map_or(0, Meta::address), row.count.load(Relaxed));
+        let record =
+            |it: &TypeRecord| (it.rows.each_ref().map(row), it.other.load(Relaxed), it.null_seen.load(Relaxed));
+        Snapshot {
+            invocations: self.invocations(),
+            counters: self.counters.iter().map(|counter| counter.load(Relaxed)).collect(),
+            types: self.types.iter().map(record).collect(),
+            handlers: self.handlers.iter().map(|handler| handler.entered.load(Relaxed)).collect(),
+        }
+    }
+
+    /// Adds a snapshot of the same code to the body's profile. Classes that are not `loaded` are left out.
+    pub fn absorb(body: BodyRef, snapshot: &Snapshot, loaded: impl Fn(u32) -> Option<ClassRef>) {
+        let profile = Self::of(body).unwrap_or_else(|| Self::create(body));
+        let largest = snapshot.counters.iter().copied().fold(snapshot.invocations, u32::max);
+        let scale = largest.div_ceil(MAX_CARRIED_COUNT).max(1);
+        let add = |counter: &AtomicU32, count: u32| {
+            counter.store(counter.load(Relaxed).saturating_add(count.div_ceil(scale)), Relaxed)
+        };
+        add(&profile.invocations, snapshot.invocations);
+        profile.counters.iter().zip(&snapshot.counters).for_each(|(counter, &count)| add(counter, count));
+        for (record, &(rows, other, null_seen)) in profile.types.iter().zip(&snapshot.types) {
+            for (class, count) in rows
+                .into_iter()
+                .filter(|&(class, _)| class != 0)
+                .filter_map(|(class, count)| Some((loaded(class)?, count)))
+            {
+                let row = record.rows.iter().find(|row| row.class.publish(class) == class);
+                add(row.map_or(&record.other, |row| &row.count), count);
+            }
+            add(&record.other, other);
+            record.null_seen.fetch_or(null_seen, Relaxed);
+        }
+        profile
+            .handlers
+            .iter()
+            .zip(&snapshot.handlers)
+            .for_each(|(handler, &entered)| _ = handler.entered.fetch_or(entered, Relaxed));
+    }
+
     /// None until the body has been compiled at level 3.
     pub fn of(body: BodyRef) -> Option<Meta<Self>> {
         BodyData::existing(body)?.profile.load()

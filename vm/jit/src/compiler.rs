@@ -1,14 +1,14 @@
 //! A compiler thread: from a queued method to installed code.
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::{Arc, Once};
+use std::sync::{Arc, LazyLock, Once};
 use std::time::{Duration, Instant};
 
 use cranelift_codegen::isa::OwnedTargetIsa;
 use merapi_backend::{Backend, Entry, MachineCode};
 use merapi_flags::{CompileCommands, flag};
 use merapi_optimizer::ir::FrameState;
-use merapi_optimizer::vm::MethodId;
+use merapi_optimizer::vm::{MethodId, Vm};
 use merapi_optimizer::{Level, Pass, Request};
 use merapi_runtime::loading::redefinition;
 use merapi_runtime::threading::lifecycle;
@@ -21,6 +21,7 @@ use crate::query::Query;
 use crate::queue::{self, Task};
 use crate::registry::REGISTRY;
 use crate::report::{self, Phase};
+use crate::saved::{self, code::Version, transcript::Recorder};
 use crate::settings::{SETTINGS, command, is_on};
 use crate::{deoptimization, install, pages, sweeper};
 
@@ -32,13 +33,18 @@ const MAX_DISCARDS: u8 = 100;
 const IDLE_TIME: Duration = Duration::from_millis(500);
 
 /// Why there is no new code.
-enum Setback {
+pub(crate) enum Setback {
     /// Trying again would not help.
     Bailout(String),
     CodeCacheFull,
     /// Something that the code relies on changed while it was being compiled.
     Outdated,
 }
+
+static ISA: LazyLock<OwnedTargetIsa> = LazyLock::new(|| {
+    let isa = merapi_backend::native_isa(SETTINGS.optimizer.verify);
+    isa.unwrap_or_else(|error| merapi_runtime::fatal(&format!("cannot compile for this machine: {error}")))
+});
 
 pub(crate) fn run(thread: &mut Thread) {
     static STRESS: Once = Once::new();
@@ -48,13 +54,12 @@ pub(crate) fn run(thread: &mut Thread) {
             spawned.unwrap_or_else(|error| merapi_runtime::fatal(&format!("cannot start a thread: {error}")));
         });
     }
-    let isa = merapi_backend::native_isa(SETTINGS.optimizer.verify);
-    let isa = isa.unwrap_or_else(|error| merapi_runtime::fatal(&format!("cannot compile for this machine: {error}")));
     let mut backend = None;
     loop {
         match queue::take(thread, backend.is_some().then_some(IDLE_TIME)) {
-            Some(task) => thread
-                .scope(|thread| serve(thread, &isa, backend.get_or_insert_with(|| Backend::new(isa.clone())), task)),
+            Some(task) => {
+                thread.scope(|thread| serve(thread, backend.get_or_insert_with(|| Backend::new(ISA.clone())), task))
+            }
             None => {
                 backend = None;
                 // SAFETY: this only returns free memory to the system.
@@ -66,7 +71,7 @@ pub(crate) fn run(thread: &mut Thread) {
     }
 }
 
-fn serve(thread: &mut Thread, isa: &OwnedTargetIsa, backend: &mut Backend, task: Task) {
+fn serve(thread: &mut Thread, backend: &mut Backend, task: Task) {
     let (body, history) = (task.body, History::of(task.body));
     let _versions = redefinition::postpone(thread);
     if !body.version().is_current() {
@@ -78,8 +83,9 @@ fn serve(thread: &mut Thread, isa: &OwnedTargetIsa, backend: &mut Backend, task:
     report::event(&label, "");
     let start = Instant::now();
     let compiled = thread.blocked(|| compile(&query, backend, label, level));
-    let installed = compiled.and_then(|(code, bytecode_size)| {
-        let code = report::timed(Phase::Install, || install(thread, isa, query, label, code))?;
+    let installed = compiled.and_then(|(code, bytecode_size, version)| {
+        let code = report::timed(Phase::Install, || install(thread, query, label, code))?;
+        version.into_iter().for_each(|version| version.keep(label));
         report::compiled(&code, bytecode_size, start.elapsed());
         Ok(())
     });
@@ -101,8 +107,13 @@ fn serve(thread: &mut Thread, isa: &OwnedTargetIsa, backend: &mut Backend, task:
     }
 }
 
-/// Returns the code, and how many bytes of bytecode went into it.
-fn compile(query: &Query, backend: &mut Backend, label: Label, level: Level) -> Result<(MachineCode, usize), Setback> {
+/// Returns the code, how many bytes of bytecode went into it, and what the cache needs of it.
+fn compile(
+    query: &Query,
+    backend: &mut Backend,
+    label: Label,
+    level: Level,
+) -> Result<(MachineCode, usize, Option<Version>), Setback> {
     let mut options = SETTINGS.optimizer.clone();
     match History::of(label.body).discards.load(Relaxed) {
         MAX_DISCARDS.. => return Err(Setback::Bailout("deoptimised too often".to_owned())),
@@ -110,7 +121,9 @@ fn compile(query: &Query, backend: &mut Backend, label: Label, level: Level) -> 
         _ => {}
     }
     let request = Request { method: MethodId(label.body.method().address()), osr_bci: label.osr_bci, level };
-    let compiled = report::timed(Phase::Optimizer, || merapi_optimizer::compile(query, request, &options));
+    let recorder = saved::code::is_recording().then(|| Recorder::new(query));
+    let vm: &dyn Vm = recorder.as_ref().map_or(query, |recorder| recorder);
+    let compiled = report::timed(Phase::Optimizer, || merapi_optimizer::compile(vm, request, &options));
     let compiled = compiled.map_err(|bailout| Setback::Bailout(bailout.name().to_owned()))?;
     report::decisions(&compiled);
     let can_deoptimize = |state: &FrameState| {
@@ -129,21 +142,17 @@ fn compile(query: &Query, backend: &mut Backend, label: Label, level: Level) -> 
     if let (Err(merapi_backend::Error::Cranelift(message)), true) = (&code, options.verify) {
         panic!("{message}\n{}\n{}", compiled.graph.display(query), backend.last_function());
     }
-    Ok((code.map_err(|error| Setback::Bailout(error.to_string()))?, compiled.bytecode_size as usize))
+    let code = code.map_err(|error| Setback::Bailout(error.to_string()))?;
+    let version = recorder.map(|recorder| Version::new(label, query, recorder, &code));
+    Ok((code, compiled.bytecode_size as usize, version))
 }
 
-fn install(
-    thread: &Thread,
-    isa: &OwnedTargetIsa,
-    query: Query,
-    label: Label,
-    machine: MachineCode,
-) -> Result<Arc<Code>, Setback> {
+pub(crate) fn install(thread: &Thread, query: Query, label: Label, machine: MachineCode) -> Result<Arc<Code>, Setback> {
     let method = label.body.method();
     let (classes, constants, assumptions) = query.finish(thread, &machine.referents);
     let blob = code_cache::allocate(machine.bytes.len(), &FORMAT.0).ok_or(Setback::CodeCacheFull)?;
     let name = report::profiler_name(&label);
-    let linked = install::link(isa, &machine, method, &name, blob);
+    let linked = install::link(&ISA, &machine, method, &name, blob);
     let optimized = Some(Box::new(Optimized { tables: machine.tables, classes, _constants: constants }));
     let code = Arc::new(Code { label, blob, entry: blob.start() + machine.entry_offset as usize, optimized });
     blob.data.store(Arc::as_ptr(&code) as usize, Release);

@@ -69,6 +69,13 @@ pub(crate) struct History {
     /// Whether a compilation of the whole method is waiting or under way.
     pub is_queued: AtomicBool,
     pub is_loop_queued: AtomicBool,
+    /// Whether the policy has looked for saved code, and whether there may still be some to install.
+    pub was_looked_up: AtomicBool,
+    pub awaits_saved_code: AtomicBool,
+    /// The logarithm of how many calls pass between two attempts to install it, in quarters.
+    pub patience: AtomicU8,
+    /// Whether the profile and failures include those of earlier runs.
+    pub is_restored: AtomicBool,
 }
 
 impl History {
@@ -100,16 +107,27 @@ impl History {
         self.back_edges.set(&body.head.back_edge_countdown, counts.back_edges, until_next.back_edges);
     }
 
+    /// Has the policy asked again no later than after `until_next`.
+    pub fn ask_within(&self, body: BodyRef, until_next: Counts) {
+        let left = |countdown: &AtomicI32| countdown.load(Relaxed).max(0) as u32 + 1;
+        let invocations = until_next.invocations.min(left(&body.head.invocation_countdown));
+        let back_edges = until_next.back_edges.min(left(&body.head.back_edge_countdown));
+        self.set_counts(body, self.counts(body), Counts { invocations, back_edges });
+    }
+
     /// Counts on from `counts`, and has the policy asked at once.
     pub fn restart(&self, body: BodyRef, counts: Counts) {
         self.back_edges_at_replacement.store(0, Relaxed);
         self.set_counts(body, counts, Counts::default());
     }
 
+    pub fn all_failures(&self) -> impl Iterator<Item = (u16, Reason)> {
+        std::iter::successors(self.failures.load(), |failure| failure.next).map(|failure| (failure.bci, failure.reason))
+    }
+
     /// Where speculations of this kind have failed.
     pub fn failures(&self, reason: Reason) -> impl Iterator<Item = u32> {
-        let failures = std::iter::successors(self.failures.load(), |failure| failure.next);
-        failures.filter(move |failure| failure.reason == reason).map(|failure| failure.bci.into())
+        self.all_failures().filter(move |&(_, own)| own == reason).map(|(bci, _)| bci.into())
     }
 
     /// The caller holds the registry's lock.

@@ -186,7 +186,8 @@ impl Listener for Watcher {
         frames::deoptimize_on_return(stopped, is_invalid);
     }
 
-    fn classes_unloading(&self, _: &Stopped, _: &[ClassRef]) {
+    fn classes_unloading(&self, _: &Stopped, classes: &[ClassRef]) {
+        crate::saved::code::forget_unloading(classes);
         queue::forget_unloading();
         // SAFETY: the world is stopped.
         unsafe { REGISTRY.lock().forget_unloading() };

@@ -15,6 +15,7 @@ mod queue;
 mod registry;
 mod report;
 mod routines;
+mod saved;
 mod settings;
 mod stubs;
 mod sweeper;
@@ -29,6 +30,7 @@ pub use report::{setbacks, totals};
 /// Puts the tiering policy in charge. Compiler threads start when there is work for them.
 pub fn start() {
     shutdown::at_exit(|_| report::print_summaries());
+    saved::start();
     if options().mode != ExecutionMode::Interpreted {
         merapi_baseline::set_tiering(&policy::Policy);
         hooks::add_listener(&invariants::Watcher);

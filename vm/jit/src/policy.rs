@@ -10,6 +10,7 @@ use merapi_runtime::{BodyRef, Thread};
 
 use crate::counters::{Counts, History};
 use crate::registry::{self, REGISTRY};
+use crate::saved::{self, code::Attempt};
 use crate::settings::{SETTINGS, command};
 use crate::{queue, sweeper};
 
@@ -17,6 +18,8 @@ use crate::{queue, sweeper};
 const REPLACEMENT_INTERVAL: u32 = 251;
 /// How often a method asks while it waits for a compiler or for room in the code cache.
 const WAITING_INTERVAL: u32 = 4093;
+/// Saved code is tried at least every 1024 calls.
+const MAX_PATIENCE: u8 = 40;
 const HALF_LIFE_SECONDS: u64 = 30;
 const NEVER: Counts = Counts { invocations: u32::MAX, back_edges: u32::MAX };
 
@@ -57,6 +60,44 @@ fn decayed(history: &History, mut counts: Counts) -> Counts {
 }
 
 fn decide(thread: &mut Thread, body: BodyRef, level: Level, event: Event) -> Decision {
+    let history = History::of(body);
+    if !history.was_looked_up.swap(true, Relaxed) {
+        history.awaits_saved_code.store(saved::code::exists(body), Relaxed);
+        history.patience.store(0, Relaxed);
+    }
+    if !history.awaits_saved_code.load(Relaxed) {
+        return follow_thresholds(thread, body, level, event);
+    }
+    let osr_bci = if let Event::BackEdge(start) = event { start } else { None };
+    let has_code = |osr_bci| REGISTRY.lock().optimized(body).any(|code| code.osr_bci == osr_bci);
+    let mut restore =
+        |osr_bci| if has_code(osr_bci) { Attempt::Exhausted } else { saved::code::restore(thread, body, osr_bci) };
+    let whole = restore(None);
+    let attempt = if osr_bci.is_some() { whole.max(restore(osr_bci)) } else { whole };
+    if attempt == Attempt::Installed {
+        history.is_warm.store(true, Relaxed);
+    }
+    let step = match attempt {
+        Attempt::Mismatched => 4,
+        Attempt::Installed => 0,
+        _ => 1,
+    };
+    let patience = history.patience.load(Relaxed).saturating_add(step).min(MAX_PATIENCE);
+    history.patience.store(patience, Relaxed);
+    let calls = 1 << (patience / 4);
+    // The call that is under way needs no baseline code unless it loops.
+    let decision = if whole == Attempt::Installed && event == Event::Invocation {
+        history.set_counts(body, history.counts(body), NEVER);
+        Decision::Continue
+    } else {
+        follow_thresholds(thread, body, level, event)
+    };
+    let invocations = if whole == Attempt::Exhausted { u32::MAX } else { calls };
+    history.ask_within(body, Counts { invocations, back_edges: calls * REPLACEMENT_INTERVAL });
+    decision
+}
+
+fn follow_thresholds(thread: &mut Thread, body: BodyRef, level: Level, event: Event) -> Decision {
     let (settings, history) = (&*SETTINGS, History::of(body));
     let mut counts = history.counts(body);
     if settings.counters_decay {

@@ -42,7 +42,7 @@ pub(crate) fn ensure_baseline(thread: &Thread, body: BodyRef) -> bool {
     let (start, level) = (Instant::now(), SETTINGS.baseline_level);
     let blob = merapi_baseline::compile(thread, body, level);
     let mut registry = REGISTRY.lock();
-    registry.current.entry(body).or_default();
+    registry.note_profiled(body);
     let Some(blob) = blob else { return false };
     let code = Code { label: Label::next(body, level as u8, None), blob, entry: blob.start(), optimized: None };
     report::event(&code, "");
@@ -74,6 +74,15 @@ impl Registry {
 
     pub fn optimized(&self, body: BodyRef) -> impl Iterator<Item = &Arc<Code>> {
         self.versions(body).filter(|code| code.optimized.is_some())
+    }
+
+    /// Every body that has a profile or a failed speculation.
+    pub fn profiled(&self) -> impl Iterator<Item = BodyRef> {
+        self.current.keys().copied()
+    }
+
+    pub fn note_profiled(&mut self, body: BodyRef) {
+        self.current.entry(body).or_default();
     }
 
     pub fn all_current(&self) -> impl Iterator<Item = &Arc<Code>> {
@@ -125,6 +134,7 @@ impl Registry {
             let head_start =
                 |threshold: u32| (threshold - threshold / 4).unbounded_shr(history.discards.load(Relaxed).into());
             let invocations = head_start(thresholds.invocations).min(thresholds.invocations.saturating_sub(1));
+            history.was_looked_up.store(false, Relaxed);
             history.restart(label.body, Counts { invocations, back_edges: 0 });
         }
         was_current
@@ -132,7 +142,9 @@ impl Registry {
 
     /// Records that a speculation at `bci` of `culprit` was wrong, and discards the code that made it.
     pub fn record_failure(&mut self, label: Label, culprit: BodyRef, bci: u16, reason: Reason) {
+        self.note_profiled(culprit);
         History::of(culprit).record_failure(culprit, bci, reason);
+        crate::saved::code::condemn(label);
         if self.discard(label) {
             increment(&History::of(label.body).discards);
         }

@@ -1,10 +1,11 @@
 //! What the flags ask of the compilers.
 
+use std::cell::Cell;
 use std::sync::LazyLock;
 
 use merapi_baseline::Level as BaselineLevel;
 use merapi_classfile::mutf8;
-use merapi_flags::{CompileCommands, ExecutionMode, Flag, flag};
+use merapi_flags::{CompileCommands, ExecutionMode, Flag, FlagType, flag};
 use merapi_optimizer::{Level, Options, Pass};
 use merapi_runtime::{Method, options};
 
@@ -55,20 +56,33 @@ pub(crate) struct Settings {
     /// Whether the thread that asks for a compilation waits for it.
     pub is_blocking: bool,
     pub optimizer: Options,
+    /// Whether the user has set any flag that the others come from.
+    pub are_customized: bool,
 }
 
 pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(Settings::from_flags);
 
-pub(crate) fn is_on(flag: Flag<bool>) -> bool {
+thread_local! {
+    /// Whether any flag that this thread has read here was set by the user.
+    static READ_USER_FLAG: Cell<bool> = const { Cell::new(false) };
+}
+
+fn read<T: FlagType>(flag: Flag<T>) -> T {
+    READ_USER_FLAG.set(READ_USER_FLAG.get() || options().flags.is_user_set(flag));
     options().flags.get(flag)
 }
 
+pub(crate) fn is_on(flag: Flag<bool>) -> bool {
+    read(flag)
+}
+
 pub(crate) fn count(flag: Flag<i64>) -> u32 {
-    options().flags.get(flag).clamp(0, i32::MAX.into()) as u32
+    read(flag).clamp(0, i32::MAX.into()) as u32
 }
 
 impl Settings {
     fn from_flags() -> Self {
+        READ_USER_FLAG.set(false);
         let (is_tiered, stop_level) = (is_on(flag::TieredCompilation), count(flag::TieredStopAtLevel));
         let top_level = match stop_level {
             1 => Some(Level::Quick),
@@ -104,6 +118,7 @@ impl Settings {
             replaces_on_stack: is_on(flag::UseOnStackReplacement),
             is_blocking: !is_on(flag::BackgroundCompilation),
             optimizer: optimizer_options(),
+            are_customized: READ_USER_FLAG.get(),
         }
     }
 }
@@ -126,7 +141,7 @@ fn optimizer_options() -> Options {
         (flag::RangeCheckElimination, Pass::EliminateRangeChecks),
         (flag::UseSuperWord, Pass::Vectorize),
     ];
-    let named = options().flags.get(flag::DisableOptimizerPasses);
+    let named = read(flag::DisableOptimizerPasses);
     let named = Pass::ALL.iter().copied().filter(|pass| named.split([',', '\n']).any(|name| name == pass.name()));
     Options {
         disabled: switches.into_iter().filter(|&(flag, _)| !is_on(flag)).map(|(_, pass)| pass).chain(named).collect(),

@@ -3,7 +3,7 @@
 macro_rules! calls {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $call:ident,)* }) => {
         $(#[$meta])*
-        #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+        #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, serde::Serialize, serde::Deserialize)]
         pub enum $name { $($(#[$doc])* $call,)* }
 
         impl $name {

@@ -10,18 +10,18 @@ use smallvec::SmallVec;
 use crate::ir::{Constant, Reason, Routine};
 
 /// The address of a class, as an object's masked header holds it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, serde::Serialize, serde::Deserialize)]
 pub struct ClassId(pub u32);
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, serde::Serialize, serde::Deserialize)]
 pub struct MethodId(pub u32);
 
 /// A constant object. Within one compilation, two ids are equal exactly when they name the same object.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, serde::Serialize, serde::Deserialize)]
 pub struct ObjectId(pub u32);
 
 /// An instruction.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Site {
     pub method: MethodId,
     pub bci: u32,
@@ -89,7 +89,7 @@ pub struct FieldInfo {
     pub stable_depth: u8,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, serde::Serialize, serde::Deserialize)]
 pub enum FieldUse {
     GetField,
     PutField,
@@ -98,7 +98,7 @@ pub enum FieldUse {
 }
 
 /// How a call finds its code. The first argument of a dispatched call is a receiver that is not null.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, serde::Serialize, serde::Deserialize)]
 pub enum Dispatch {
     Direct,
     /// Through the virtual table, at this link operand.
@@ -115,7 +115,7 @@ pub enum Dispatch {
 
 /// A resolved call. Its arguments and result are those of `method`'s descriptor, so for `invokeBasic` and `linkTo*`
 /// that is the method made for the erased call descriptor.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, serde::Serialize, serde::Deserialize)]
 pub struct CallLink {
     pub method: MethodId,
     pub dispatch: Dispatch,

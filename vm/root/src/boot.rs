@@ -24,6 +24,7 @@ pub(crate) fn start(options: VmOptions) -> Result<Thread, String> {
     }
     merapi_runtime::start(options)?;
     merapi_crash::install();
+    merapi_cache::start();
     merapi_baseline::start();
     merapi_natives::start()?;
     merapi_service::start(merapi_service::Compilers {
@@ -80,6 +81,7 @@ fn start_library(thread: &mut Thread) -> JavaResult<()> {
     agents::vm_started(thread);
     invoke::call_named(thread, system, "initPhase3", "()V", &[])?;
     signals::start_dispatcher(thread)?;
+    merapi_cache::start_saving();
     agents::vm_initialized(thread);
     merapi_service::booted(thread)
 }

@@ -130,6 +130,11 @@ pub(crate) fn agents() -> Option<&'static dyn Agents> {
     AGENTS.get().copied()
 }
 
+#[inline]
+pub fn has_agents() -> bool {
+    AGENTS.get().is_some()
+}
+
 pub fn listeners() -> impl Iterator<Item = &'static dyn Listener> {
     LISTENERS.iter().map_while(|place| place.get().copied())
 }

@@ -29,7 +29,6 @@ declare! {
     AlwaysCompileLoopMethods: bool = false, "product";
     AlwaysLockClassLoader: bool = false, "product";
     AlwaysRestoreFPU: bool = false, "product";
-    ArchiveClassesAtExit: ccstr = "", "product";
     ArrayCopyLoadStoreMaxElem: intx = 8, "C2 product", [0, i64::MAX];
     AsyncLogBufferSize: size_t = 2 << 20, "product", [102_400, 50 << 20];
     BCEATraceLevel: intx = 0, "product", [0, 3];
@@ -272,7 +271,6 @@ declare! {
     SegmentedCodeCache: bool = false, "product";
     SelfDestructTimer: intx = 0, "product", [0, i64::MAX];
     SharedArchiveConfigFile: ccstr = "", "product";
-    SharedArchiveFile: ccstr = "", "product";
     SharedBaseAddress: size_t = 32 << 30, "product";
     SharedClassListFile: ccstr = "", "product";
     SharedSymbolTableBucketSize: uintx = 4, "product", [2, 246];

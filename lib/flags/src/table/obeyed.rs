@@ -214,5 +214,10 @@ declare! {
     PrintAssembly: bool = false, "product" => "Print the machine code of each compiled method.";
     WritePerfMap: bool = false, "product" => "Name compiled code in /tmp/perf-PID.map as it is made, for perf.";
     DumpPerfMapAtExit: bool = false, "product" => "Write that file at exit.";
+    AOTCache: ccstr = "", "product" => "Use this ahead-of-time file, read-only, instead of the automatic cache.";
+    AOTCacheOutput: ccstr = "", "product" => "Write an ahead-of-time file from this run.";
+    SharedArchiveFile: ccstr = "", "product" => "The same as AOTCache.";
+    ArchiveClassesAtExit: ccstr = "", "product" => "The same as AOTCacheOutput.";
+    VerifyAOTCache: bool = false, "product" => "Derive afresh what the cache holds of classes, and stop if it differs.";
     VerifyBeforeGC: bool = false, "diagnostic" => "Check the heap before collections.";
 }

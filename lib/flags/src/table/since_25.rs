@@ -4,8 +4,6 @@ declare! {
     Accepted, from super::since_21::END;
 
     AOTAdapterCaching: bool = false, "diagnostic";
-    AOTCache: ccstr = "", "product";
-    AOTCacheOutput: ccstr = "", "product";
     AOTCacheParallelRelocation: bool = true, "diagnostic";
     AOTClassLinking: bool = false, "product";
     AOTCodeMaxSize: uint = 10 << 20, "diagnostic", [1 << 20, 2_147_483_647];

@@ -24,6 +24,7 @@ use crate::counters::History;
 use crate::invariants::{self, Invariant};
 use crate::registry::REGISTRY;
 use crate::routines;
+use crate::saved::histories;
 use crate::settings::command;
 
 /// A method that has taken this many paths for the first time in optimised code will take more, so none is left out.
@@ -206,6 +207,9 @@ impl Vm for Query {
         let method = method_at(method);
         if redefinition::is_expected() {
             self.rely_on(method.class(), Invariant::NotRedefined);
+        }
+        if method.has_code() && method.class().is_linked() && histories::is_pending(method.body()) {
+            self.in_vm(|thread| histories::apply(thread, method.body()));
         }
         let (annotations, hint) = (method.annotations(), command(&method, CompileCommands::inline_hint));
         let is_barred = method.needs_template_frame() || command(&method, CompileCommands::is_excluded);

@@ -84,7 +84,7 @@ impl Query {
     }
 
     /// For a class that nothing seen so far keeps loaded.
-    fn keep(&self, thread: &Thread, class: ClassRef) -> ClassId {
+    pub fn keep(&self, thread: &Thread, class: ClassRef) -> ClassId {
         if class.head.unloadable && self.seen.borrow_mut().kept.insert(class) {
             class.mirror(thread);
         }
@@ -123,18 +123,35 @@ impl Query {
         })
     }
 
+    /// The class that must stay loaded for code to name `referent`.
+    pub fn class_behind(&self, referent: Referent) -> ClassRef {
+        match referent {
+            Referent::Class(class) => class_at(class),
+            Referent::Method(method) => method_at(method).class(),
+            Referent::Selector(selector) => Class::from_head(selector_at(selector).interface),
+            Referent::Object(object) => self.object(object).origin,
+        }
+    }
+
+    /// Resolves a string literal, which no program can notice.
+    pub fn intern_literal(&self, method: MethodId, index: u16) {
+        let holder = method_at(method).class();
+        if holder.pool().tag(index) == merapi_classfile::Tag::String {
+            let load = |thread: &mut Thread| {
+                merapi_runtime::linking::load_constant(thread, holder.version(), index)
+                    .map_err(|thrown| thread.catch(thrown))
+            };
+            self.in_vm(|thread| thread.scope(|thread| _ = load(thread)));
+        }
+    }
+
     /// The unloadable classes that the code names, the root slots that it owns, and what it assumes.
     pub fn finish(self, _running: &Thread, referents: &[Referent]) -> (Box<[ClassRef]>, OwnedSlots, Assumptions) {
         let (call_sites, invariants) = {
             let seen = &mut *self.seen.borrow_mut();
             (std::mem::take(&mut seen.call_sites), std::mem::take(&mut seen.invariants))
         };
-        let named = referents.iter().map(|&referent| match referent {
-            Referent::Class(class) => class_at(class),
-            Referent::Method(method) => method_at(method).class(),
-            Referent::Selector(selector) => Class::from_head(selector_at(selector).interface),
-            Referent::Object(object) => self.object(object).origin,
-        });
+        let named = referents.iter().map(|&referent| self.class_behind(referent));
         let relied_on = invariants.iter().flat_map(|&(class, invariant)| invariant.classes().chain([class]));
         let watched = call_sites.iter().map(|&(site, _)| self.object(site).origin);
         let all = named.chain(relied_on).chain(watched).chain([self.holder]);

@@ -53,9 +53,13 @@ exports! {
         Ok(class)
     }
 
-    fn JVM_FindLoadedClass(thread, loader: Option<Handle>, name: Option<Handle>) -> Option<ClassRef> {
-        let (loader, name) = (Loader::of(loader), internal_name(thread, name?));
-        if name.starts_with(b"[") { loading::peek(loader, &name) } else { loader.find_loaded(&name) }
+    fn JVM_FindLoadedClass(thread, loader: Option<Handle>, name: Option<Handle>) -> JavaResult<Option<ClassRef>> {
+        let Some(name) = name else { return Ok(None) };
+        let (loader, name) = (Loader::of(loader), internal_name(thread, name));
+        if name.starts_with(b"[") {
+            return Ok(loading::peek(loader, &name));
+        }
+        loader.find_loaded(&name).map_or_else(|| loading::load_ahead_of_loader(thread, loader, &name), |class| Ok(Some(class)))
     }
 
     fn JVM_DefineClassWithSource(

@@ -6,7 +6,7 @@ use super::Location;
 
 /// A *span* is two arguments: an object (or null) and a `Long` byte offset from its address. A *count* is a `Long`.
 /// All bounds have been checked.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, serde::Serialize, serde::Deserialize)]
 pub enum Helper {
     /// `Float, Float -> Float`
     FloatRemainder,
@@ -24,7 +24,7 @@ pub enum Helper {
     Routine(Routine),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Routine {
     pub id: u16,
     /// Whether it writes the elements of primitive arrays.

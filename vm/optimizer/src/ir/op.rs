@@ -6,7 +6,7 @@ use merapi_layout::call::RuntimeCall;
 use super::{BoxCache, Helper};
 use crate::vm::{ClassId, Dispatch, MethodId, ObjectId, Site};
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, serde::Serialize, serde::Deserialize)]
 pub enum Type {
     Void,
     /// Also the address of a class.
@@ -47,7 +47,7 @@ impl Type {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, serde::Serialize, serde::Deserialize)]
 pub enum Constant {
     Int(i32),
     Long(i64),

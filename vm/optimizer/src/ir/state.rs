@@ -5,7 +5,7 @@ use merapi_classfile::Kind;
 use super::{StateId, Value};
 use crate::vm::{ClassId, ObjectId, Site};
 
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Debug, serde::Serialize, serde::Deserialize)]
 pub enum Resume {
     /// Execute the instruction. The result of a safepoint that has this state is dropped.
     At,

@@ -73,7 +73,7 @@ fn check_package_access(resolver: &mut Resolver<'_>, from: ClassRef, to: ClassRe
     Ok(())
 }
 
-fn has_security_manager(thread: &Thread) -> bool {
+pub fn has_security_manager(thread: &Thread) -> bool {
     crate::release().has_security_manager
         && known::SYSTEM.get().mirror(thread).reference(thread, &known::SYSTEM_SECURITY).is_some()
 }

@@ -13,7 +13,7 @@ mod resolver;
 pub mod selection;
 pub(crate) mod verification;
 
-pub use constants::{check_package_permission, load_constant, peek_class, resolve_class};
+pub use constants::{check_package_permission, has_security_manager, load_constant, peek_class, resolve_class};
 pub use dynamic::method_type;
 pub use initialization::{initialize, link};
 pub use instructions::{dispatch_link, peek, resolve};

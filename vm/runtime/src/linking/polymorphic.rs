@@ -7,6 +7,8 @@ use merapi_layout::intrinsic::Intrinsic;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use crate::loading::archive::{self, Placement};
+use crate::metadata::metaspace;
 use crate::{ClassRef, Method, MethodRef, hooks, known};
 
 /// The methods made for `invokeBasic` and `linkTo*`, by declaration and erased descriptor.
@@ -72,7 +74,13 @@ fn instance(declaration: MethodRef, descriptor: &[u8]) -> MethodRef {
         let access = declaration.access().difference(MethodAccess::VARARGS) | MethodAccess::SYNTHETIC;
         let mut method = Method::new(class, access, declaration.name(), class.arena().copy(erased).get());
         method.head.intrinsic = declaration.intrinsic();
-        let method = class.arena().put(method);
+        let key = merapi_store::key_of((declaration.address(), erased));
+        let (address, _) = archive::allocate(class.arena(), key, size_of::<Method>());
+        // SAFETY: the block is new, and made for the method.
+        let method = unsafe { metaspace::write_all(address, [method].into_iter()) }.at(0);
+        if let Some(archive) = archive::get() {
+            archive.placed(key, Placement { address, size: size_of::<Method>() as u32, supertype_place: 0 });
+        }
         hooks::executor().link_polymorphic(method);
         method
     })

@@ -11,12 +11,13 @@ use merapi_classfile::{MethodAccess, descriptor, mutf8};
 use merapi_layout::class::{InterfaceTable, Selector};
 use merapi_layout::meta::Meta;
 use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::resolver::{Refusal, Resolution};
 use crate::loading::{constraints, describe};
 use crate::metadata::metaspace::Arena;
-use crate::metadata::{SelectorNode, signature_hash};
+use crate::metadata::signature_hash;
 use crate::{Class, ClassRef, JavaResult, Method, MethodRef, Thread, Thrown, hooks, known};
 
 const ENTRY_SIZE: u32 = size_of::<u64>() as u32;
@@ -24,7 +25,7 @@ const FIRST_CAPACITY: u32 = 4;
 /// A table grows to give each selector its first choice, until it has this many entries for each.
 const MAX_SPARSENESS: u32 = 16;
 
-/// Guards changes to interface tables and selector lists. Readers take no lock.
+/// Guards changes to interface tables. Readers take no lock.
 static CHANGING: Mutex<()> = Mutex::new(());
 
 /// The instance methods of this signature in `class`'s superinterfaces that no other of them overrides.
@@ -150,20 +151,33 @@ pub fn select(thread: &mut Thread, class: ClassRef, resolved: MethodRef) -> Java
     selected.map_err(|refusal| refusal.throw(thread))
 }
 
+/// An interface's block ends with a selector for each method of these types, which are all that a call can name.
+fn selector_holders(interface: ClassRef) -> impl Iterator<Item = ClassRef> {
+    interface.all_interfaces().chain(interface.superclass())
+}
+
+/// How many selectors a new interface needs.
+pub(crate) fn selector_count(own_methods: usize, object: Option<ClassRef>, direct: &[ClassRef]) -> usize {
+    let inherited: FxHashSet<_> = direct.iter().flat_map(|it| it.all_interfaces()).chain(object).collect();
+    own_methods + inherited.iter().map(|holder| holder.methods().len()).sum::<usize>()
+}
+
 /// The one selector for calls of `method` that name `interface`.
 pub fn selector(interface: ClassRef, method: MethodRef) -> Meta<Selector> {
-    let _changing = CHANGING.lock();
-    let first = interface.selectors.load();
-    let known =
-        std::iter::successors(first, |node| node.next).find(|node| node.selector.method == method.head_pointer());
-    let node = known.unwrap_or_else(|| {
-        let selector = Selector { interface: interface.head_pointer(), method: method.head_pointer() };
-        let node = interface.arena().put(SelectorNode { selector, next: first });
-        interface.selectors.store(Some(node));
-        node
-    });
-    // SAFETY: a node starts with its selector.
-    unsafe { node.cast() }
+    let before = selector_holders(interface).take_while(|&holder| holder != method.class());
+    let index = before.map(|holder| holder.methods().len()).sum::<usize>() + method.slot().expect("a declared method");
+    let first = interface.methods().address as usize + size_of_val(interface.methods().get());
+    let address = first + index * size_of::<Selector>();
+    assert!(address < (interface.address() + interface.block_size) as usize, "the interface has the method");
+    // SAFETY: the word is in the interface's block, and every thread stores the same selector there.
+    unsafe {
+        let word = std::mem::transmute::<Selector, u64>(Selector {
+            interface: interface.head_pointer(),
+            method: method.head_pointer(),
+        });
+        AtomicU64::from_ptr(address as *mut u64).store(word, Ordering::Release);
+        Meta::from_address(address as u32).unwrap_unchecked()
+    }
 }
 
 fn new_table(arena: &Arena, capacity: u32) -> Meta<InterfaceTable> {

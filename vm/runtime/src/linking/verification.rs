@@ -2,13 +2,16 @@
 
 use merapi_classfile::{Checks, ClassFile};
 use merapi_verifier::{Environment, Error};
+use rustc_hash::FxHashSet;
 
 use super::members;
-use crate::{ClassRef, JavaResult, Thread, Thrown, exceptions, loading};
+use crate::loading::archive;
+use crate::{ClassRef, JavaResult, Thread, Thrown, exceptions, hooks, loading};
 
 struct Classes<'t> {
     thread: &'t mut Thread,
     current: ClassRef,
+    loaded: Vec<ClassRef>,
 }
 
 impl Environment for Classes<'_> {
@@ -20,7 +23,7 @@ impl Environment for Classes<'_> {
     }
 
     fn load(&mut self, name: &[u8]) -> JavaResult<ClassRef> {
-        loading::load(self.thread, self.current.loader(), name)
+        loading::load(self.thread, self.current.loader(), name).inspect(|&class| self.loaded.push(class))
     }
 
     fn has_name(&self, class: ClassRef, name: &[u8]) -> bool {
@@ -47,13 +50,38 @@ impl Environment for Classes<'_> {
     }
 }
 
-pub(super) fn verify(thread: &mut Thread, class: ClassRef) -> JavaResult<()> {
-    let file = ClassFile::parse(class.bytes(), Checks::Trusted).expect("the class was parsed when it was defined");
-    verify_file(thread, class, &file)
+/// Loads what the verifier loaded when it accepted this class in an earlier run, for as long as that is the same.
+fn verified_before(thread: &mut Thread, class: ClassRef) -> JavaResult<bool> {
+    let earlier = archive::get().filter(|_| !hooks::has_agents()).and_then(|archive| archive.verification(class.key()));
+    let Some(earlier) = earlier else { return Ok(false) };
+    for (name, key) in earlier {
+        if loading::load(thread, class.loader(), name)?.key() != key {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
-pub(crate) fn verify_file(thread: &mut Thread, class: ClassRef, file: &ClassFile<'_>) -> JavaResult<()> {
-    merapi_verifier::verify(file, &mut Classes { thread, current: class }).map_err(|error| match error {
+pub(super) fn verify(thread: &mut Thread, class: ClassRef) -> JavaResult<()> {
+    if verified_before(thread, class)? {
+        return Ok(());
+    }
+    let file = ClassFile::parse(class.bytes(), Checks::Trusted).expect("the class was parsed when it was defined");
+    let mut loaded = verify_file(thread, class, &file)?;
+    if let Some(archive) = archive::get() {
+        let mut seen = FxHashSet::default();
+        loaded.retain(|&class| seen.insert(class));
+        archive.verified(class.key(), loaded.iter().map(|class| (class.name().into(), class.key())).collect());
+    }
+    Ok(())
+}
+
+/// Returns the classes that the verifier loaded.
+pub(crate) fn verify_file(thread: &mut Thread, class: ClassRef, file: &ClassFile<'_>) -> JavaResult<Vec<ClassRef>> {
+    let mut classes = Classes { thread, current: class, loaded: Vec::new() };
+    let verdict = merapi_verifier::verify(file, &mut classes);
+    let Classes { thread, loaded, .. } = classes;
+    verdict.map(|()| loaded).map_err(|error| match error {
         Error::Verify(message) => exceptions::throw(thread, "java/lang/VerifyError", message),
         Error::Format(message) => exceptions::throw(thread, "java/lang/ClassFormatError", message),
         Error::Environment(thrown) => thrown,

@@ -8,8 +8,8 @@ use merapi_layout::class::{Shape, state};
 use merapi_layout::meta::AtomicMeta;
 use merapi_layout::object::REFERENCE_SIZE;
 
+use super::archive;
 use super::build::{Blueprint, Draft};
-use super::supertypes;
 use crate::metadata::ClassFlags;
 use crate::{Class, ClassRef, JavaResult, Thread, exceptions, known, mirror};
 
@@ -29,7 +29,7 @@ pub fn primitive_array(kind: Kind) -> ClassRef {
 }
 
 fn draft(blueprint: &Blueprint<'_>, visibility: ClassAccess) -> Draft {
-    let mut draft = Draft::new(blueprint, blueprint.superclass.map_or(0, |object| object.vtable_length));
+    let mut draft = Draft::new(blueprint, blueprint.superclass.map_or(0, |object| object.vtable_length), 0, 0);
     draft.class.access = visibility | ClassAccess::FINAL | ClassAccess::ABSTRACT;
     draft.class.head.state = AtomicU8::new(state::INITIALIZED);
     draft
@@ -39,15 +39,22 @@ pub(super) fn create_primitives(thread: &mut Thread) -> JavaResult<()> {
     let object = known::OBJECT.get();
     for kind in Kind::ALL.into_iter().filter(|kind| !kind.is_reference()) {
         let (arena, package, flags) = (object.arena(), object.package(), ClassFlags::empty());
-        let blueprint =
-            Blueprint { name: kind.name().as_bytes(), arena, package, superclass: None, interfaces: &[], flags };
+        let blueprint = Blueprint {
+            name: kind.name().as_bytes(),
+            arena,
+            package,
+            superclass: None,
+            interfaces: &[],
+            flags,
+            content: 0,
+        };
         let mut draft = draft(&blueprint, ClassAccess::PUBLIC);
         draft.class.primitive = Some(kind);
-        // SAFETY: a class starts with its head.
-        supertypes::fill(&mut draft.class.head, unsafe { draft.pointer.cast() }, arena, true, None, &[]);
+        draft.add_supertypes(true, None, &[]);
         let class = draft.finish(&[]);
         mirror::create(thread, class)?;
         PRIMITIVES[kind as usize].store(Some(class));
+        archive::admit(class);
         object.loader().defined.lock().classes.push(class);
         if kind != Kind::Void {
             array_of(thread, class)?;
@@ -81,7 +88,15 @@ fn create(thread: &mut Thread, component: ClassRef) -> JavaResult<ClassRef> {
     }
 
     let (arena, package, flags) = (component.arena(), component.package(), component.flags & ClassFlags::WEAK);
-    let blueprint = Blueprint { name: &name, arena, package, superclass: Some(object), interfaces: &interfaces, flags };
+    let blueprint = Blueprint {
+        name: &name,
+        arena,
+        package,
+        superclass: Some(object),
+        interfaces: &interfaces,
+        flags,
+        content: component.address().into(),
+    };
     let mut draft = draft(&blueprint, component.access() & ClassAccess::PUBLIC);
     let head = &mut draft.class.head;
     let (shape, element_size) = match component.primitive {
@@ -90,15 +105,14 @@ fn create(thread: &mut Thread, component: ClassRef) -> JavaResult<ClassRef> {
     };
     (head.shape, head.element_shift, head.component) =
         (shape, element_size.ilog2() as u8, Some(component.head_pointer()));
-    // SAFETY: a class starts with its head.
-    let own = unsafe { draft.pointer.cast() };
-    supertypes::fill(head, own, arena, component.head.is_primary_supertype(), Some(parent), &others);
+    draft.add_supertypes(component.head.is_primary_supertype(), Some(parent), &others);
     let class = draft.finish(&[]);
 
     mirror::create(thread, class)?;
     let winner = Class::from_head(component.head.array_class.publish(class.head_pointer()));
     if winner == class {
         mirror::keep_loaded(component, class);
+        archive::admit(class);
         component.loader().defined.lock().classes.push(class);
     } else {
         roots::free_class(class.head_pointer());

@@ -94,7 +94,7 @@ pub fn append(path: &Path) {
 }
 
 /// The class's bytes in the image, if it is in a module of the image and stored whole.
-pub(super) fn find_in_image(module: &str, name: &[u8]) -> Option<&'static [u8]> {
+pub fn find_in_image(module: &str, name: &[u8]) -> Option<&'static [u8]> {
     match boot_path().image.find_class(module.as_bytes(), name) {
         Ok(Some(Cow::Borrowed(bytes))) => Some(bytes),
         _ => None,

@@ -3,15 +3,17 @@
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
 
 use merapi_classfile::{ClassAccess, ClassFile, ConstantPool, Kind, MethodAccess, opcode};
-use merapi_layout::class::{ClassHead, NOT_ALLOCATABLE, Shape, VTABLE_OFFSET, state};
+use merapi_layout::class::{ClassHead, NOT_ALLOCATABLE, Selector, Shape, VTABLE_OFFSET, state};
 use merapi_layout::intrinsic::Intrinsic;
 use merapi_layout::meta::{AtomicMeta, MetaSlice};
 use merapi_layout::object::{REFERENCE_SIZE, align_object_size, header};
+use merapi_store::Key;
+use smallvec::SmallVec;
 
 use super::modules::Package;
-use super::{field_layout, supertypes, vtable};
+use super::{archive, field_layout, supertypes, vtable};
 use crate::linking::selection;
-use crate::metadata::metaspace::Arena;
+use crate::metadata::metaspace::{self, Arena};
 use crate::metadata::{ClassFlags, Name, Version, signature_hash};
 use crate::mirror::STATICS_OFFSET;
 use crate::{Class, ClassRef, Field, Method, MethodRef, known};
@@ -27,19 +29,46 @@ pub(super) struct Blueprint<'a> {
     pub(super) superclass: Option<ClassRef>,
     pub(super) interfaces: &'a [ClassRef],
     pub(super) flags: ClassFlags,
+    /// The hash of whatever else decides the class's metadata: its file, or for an array its component.
+    pub(super) content: Key,
+}
+
+impl Blueprint<'_> {
+    fn key(&self) -> Key {
+        let loader = self.package.loader();
+        // Overriding and protected access depend on which ancestors share the class's package.
+        let ancestors = self.superclass.iter().flat_map(|class| class.ancestry());
+        let kinship = ancestors.map(|class| class.address() | u32::from(std::ptr::eq(class.package(), self.package)));
+        let supertypes: SmallVec<[u32; 16]> = kinship.chain(self.interfaces.iter().map(|it| it.address())).collect();
+        let role = [loader.is_boot(), loader.is_privileged(), loader.is_built_in()];
+        merapi_store::key_of((
+            self.content,
+            self.name,
+            self.flags.difference(ClassFlags::AHEAD_OF_LOADER).bits(),
+            role,
+            supertypes.as_slice(),
+        ))
+    }
 }
 
 /// A class whose place is allocated but not yet written. Its pointer must not be followed until it is finished.
 pub(super) struct Draft {
     pub(super) pointer: ClassRef,
     pub(super) class: Class,
+    methods_address: u32,
+    /// The supertype place that the class had when it last lay here.
+    supertype_place: Option<usize>,
 }
 
 impl Draft {
     /// A class with no members or supertype tables.
-    pub(super) fn new(blueprint: &Blueprint<'_>, vtable_length: u32) -> Self {
-        let &Blueprint { name, arena, package, superclass, interfaces, flags } = blueprint;
-        let address = arena.class_bytes(VTABLE_OFFSET as usize + vtable_length as usize * size_of::<MethodRef>());
+    pub(super) fn new(blueprint: &Blueprint<'_>, vtable_length: u32, methods: usize, selectors: usize) -> Self {
+        let &Blueprint { name, arena, package, superclass, interfaces, flags, .. } = blueprint;
+        let table_end = VTABLE_OFFSET as usize + vtable_length as usize * size_of::<MethodRef>();
+        let methods_offset = table_end.next_multiple_of(align_of::<Method>());
+        let size = methods_offset + methods * size_of::<Method>() + selectors * size_of::<Selector>();
+        let key = archive::get().map_or(0, |_| blueprint.key());
+        let (address, supertype_place) = archive::allocate(arena, key, size);
         let suffix = if flags.contains(ClassFlags::HIDDEN) { format!("+{address:#018x}") } else { String::new() };
         let name = [&name[..name.len().min(usize::from(u16::MAX) - suffix.len())], suffix.as_bytes()].concat();
         let head = ClassHead {
@@ -82,16 +111,31 @@ impl Draft {
             first_subclass: AtomicMeta::none(),
             next_sibling: AtomicMeta::none(),
             implementor: AtomicMeta::none(),
-            selectors: AtomicMeta::none(),
+            block_size: size as u32,
+            key: bytemuck::cast(key),
             failures: AtomicU32::new(0),
             access: ClassAccess::empty(),
             flags,
             primitive: None,
             is_entered: AtomicBool::new(false),
+            is_admitted: AtomicBool::new(false),
             unloading: AtomicBool::new(false),
         };
         // SAFETY: the memory is the class's, and `finish` writes it before the pointer is followed.
-        Self { pointer: unsafe { Class::at(address) }, class }
+        Self {
+            pointer: unsafe { Class::at(address) },
+            class,
+            methods_address: address + methods_offset as u32,
+            supertype_place,
+        }
+    }
+
+    /// `parent` is the supertype on the primary chain, and `others` are the other direct supertypes. Only a type that
+    /// `has_chain` can have a primary place, as an interface cannot.
+    pub(super) fn add_supertypes(&mut self, has_chain: bool, parent: Option<ClassRef>, others: &[ClassRef]) {
+        // SAFETY: a class starts with its head.
+        let own = unsafe { self.pointer.cast() };
+        supertypes::fill(&mut self.class, own, self.supertype_place, has_chain, parent, others);
     }
 
     /// Writes the class, with its superclass's virtual table and then the slots that its own methods take.
@@ -121,23 +165,16 @@ pub(super) fn from_file(
     let (arena, parsed) = (blueprint.arena, file.pool());
     let hashes: Vec<_> = file.methods.iter().map(|it| signature_hash(it.name(parsed), it.descriptor(parsed))).collect();
     let plan = vtable::plan(blueprint, file, &hashes)?;
-    let mut draft = Draft::new(blueprint, plan.length);
+    let count_selectors = || selection::selector_count(file.methods.len(), blueprint.superclass, blueprint.interfaces);
+    let selectors = if file.access.is_interface() { count_selectors() } else { 0 };
+    let mut draft = Draft::new(blueprint, plan.length, file.methods.len(), selectors);
     let class = &mut draft.class;
     class.version.store(Some(arena.put(Version::new(draft.pointer, arena, file, lasting))));
     class.access = file.access;
     class.method_hashes = arena.copy(&hashes);
     add_methods(&mut draft, file, &plan);
     add_fields(&mut draft, file);
-    // SAFETY: a class starts with its head.
-    let own = unsafe { draft.pointer.cast() };
-    supertypes::fill(
-        &mut draft.class.head,
-        own,
-        arena,
-        !file.access.is_interface(),
-        blueprint.superclass,
-        blueprint.interfaces,
-    );
+    draft.add_supertypes(!file.access.is_interface(), blueprint.superclass, blueprint.interfaces);
     Ok(draft.finish(&plan.taken))
 }
 
@@ -154,7 +191,8 @@ fn add_methods(draft: &mut Draft, file: &ClassFile<'_>, plan: &vtable::Plan) {
         method.set_vtable_index(slot);
         method
     });
-    class.methods = class.arena.collect(methods);
+    // SAFETY: the class's block has room for its methods there.
+    class.methods = unsafe { metaspace::write_all(draft.methods_address, methods) };
     let is_default = |access: MethodAccess| !access.intersects(MethodAccess::ABSTRACT | MethodAccess::STATIC);
     let declares_defaults = file.access.is_interface() && file.methods.iter().any(|method| is_default(method.access));
     class.flags.set(ClassFlags::DECLARES_DEFAULT_METHODS, declares_defaults);

@@ -8,7 +8,7 @@ use merapi_flags::{flag, log};
 use merapi_heap::roots;
 
 use super::build::{self, Blueprint};
-use super::{boot_path, describe, dotted, modules, unloading};
+use super::{archive, boot_path, describe, dotted, modules, unloading};
 use crate::known;
 use crate::linking::access;
 use crate::metadata::ClassFlags;
@@ -20,7 +20,7 @@ const MAJOR_VERSION_OFFSET: u32 = 44;
 
 #[derive(Clone, Copy)]
 pub enum Bytes<'a> {
-    /// These outlive the class, which points into them.
+    /// These are in the JDK's image or in the cache, and the class points into them.
     Lasting(&'static [u8]),
     /// These are copied. They must not be in the Java heap.
     Borrowed(&'a [u8]),
@@ -71,25 +71,28 @@ pub(super) fn start_making_mirrors() {
 
 /// Defines a class. A handle to its mirror is left in the current scope.
 pub fn define(thread: &mut Thread, definition: &Definition<'_>) -> JavaResult<ClassRef> {
-    derive(thread, definition)?.map_err(|existing| {
+    derive(thread, definition)?.or_else(|existing| {
+        // The cache has got in between the loader's look for the class and its definition.
+        if existing.flags.contains(ClassFlags::AHEAD_OF_LOADER) && existing.bytes() == definition.bytes.get() {
+            return Ok(existing);
+        }
         let loader = describe::loader(thread, definition.loader);
         let (kind, place) = (describe::kind(existing), describe::place_with_parent(thread, existing));
-        super::linkage_error(
-            thread,
-            format!("loader {loader} attempted duplicate {kind} definition for {}. ({place})", *existing),
-        )
+        let message = format!("loader {loader} attempted duplicate {kind} definition for {}. ({place})", *existing);
+        Err(super::linkage_error(thread, message))
     })
 }
 
-/// For the boot loader, which threads enter without a lock: the first definition serves them all.
-pub(super) fn define_or_share(thread: &mut Thread, definition: &Definition<'_>) -> JavaResult<ClassRef> {
+/// For definitions that threads make without their loader's lock: the first serves them all.
+pub fn define_or_share(thread: &mut Thread, definition: &Definition<'_>) -> JavaResult<ClassRef> {
     derive(thread, definition).map(|(Ok(class) | Err(class))| class)
 }
 
 /// The JDK's own classes are trusted whichever of its loaders defines them, and are used where they lie in the image.
 fn from_image(definition: &Definition<'_>) -> Option<&'static [u8]> {
     let module = definition.source?.strip_prefix("jrt:/").filter(|_| definition.loader.is_built_in())?;
-    boot_path::find_in_image(module, definition.name?).filter(|&stored| stored == definition.bytes.get())
+    boot_path::find_in_image(module, definition.name?)
+        .filter(|&stored| std::ptr::eq(stored, definition.bytes.get()) || stored == definition.bytes.get())
 }
 
 pub(super) fn full_checks() -> Checks {
@@ -117,7 +120,10 @@ fn derive_as_given(thread: &mut Thread, definition: &Definition<'_>) -> JavaResu
     let is_local = loader.is_boot() || in_image.is_some();
     let is_checked =
         options.flags.get(if is_local { flag::BytecodeVerificationLocal } else { flag::BytecodeVerificationRemote });
-    let is_trusted = !is_checked && matches!(bytes, Bytes::Lasting(_));
+    let is_in_image = is_local && matches!(bytes, Bytes::Lasting(_));
+    let archive = archive::get();
+    let content = if archive.is_none() || is_in_image { 0 } else { merapi_store::key_of_bytes(bytes.get()) };
+    let is_trusted = is_in_image && !is_checked || !is_in_image && archive.is_some_and(|it| it.is_well_formed(content));
     let checks = if is_trusted { Checks::Trusted } else { full_checks() };
     let file = ClassFile::parse(bytes.get(), checks)
         .map_err(|error| exceptions::throw(thread, error.exception(), error.message(definition.name)))?;
@@ -133,6 +139,7 @@ fn derive_as_given(thread: &mut Thread, definition: &Definition<'_>) -> JavaResu
     let mut flags = ClassFlags::empty();
     flags.set(ClassFlags::HIDDEN, definition.hidden.is_some());
     flags.set(ClassFlags::WEAK, is_weak);
+    flags.set(ClassFlags::AHEAD_OF_LOADER, matches!(definition.bytes, Bytes::Lasting(_)) && !loader.is_boot());
     flags.set(ClassFlags::REFLECTION_ACCESSOR, loader.is_for_reflection());
     flags.set(ClassFlags::VERIFIED_ON_LINKING, is_checked && !loader.is_for_reflection());
     let is_early = loader.is_boot() && !modules::are_defined();
@@ -145,6 +152,7 @@ fn derive_as_given(thread: &mut Thread, definition: &Definition<'_>) -> JavaResu
         superclass,
         interfaces: &interfaces,
         flags,
+        content,
     };
     let lasting = if let Bytes::Lasting(bytes) = bytes { Some(bytes) } else { None };
     let built = build::from_file(&blueprint, &file, lasting);
@@ -161,6 +169,10 @@ fn derive_as_given(thread: &mut Thread, definition: &Definition<'_>) -> JavaResu
     defined.weak.extend(own_arena.map(|arena| (class, arena)));
     drop(defined);
     unloading::count_loaded();
+    archive::admit(class);
+    if let Some(archive) = archive {
+        archive.defined(class, content, !is_in_image);
+    }
     log::info!([Class, Load], "{} source: {}", *class, definition.source.unwrap_or("__JVM_DefineClass__"));
     published
 }

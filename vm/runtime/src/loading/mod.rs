@@ -1,5 +1,6 @@
 //! Loading: from a name or some bytes to a class (JVMS 5.3).
 
+pub mod archive;
 pub mod arrays;
 pub mod boot_path;
 mod build;
@@ -46,12 +47,20 @@ pub fn try_load(thread: &mut Thread, loader: &'static Loader, name: &[u8]) -> Ja
         if loader.is_boot() {
             return boot_path::load(thread, name);
         }
+        if let Some(class) = load_ahead_of_loader(thread, loader, name)? {
+            return Ok(Some(class));
+        }
         let found = match delegated_to_boot(loader, name) {
             Some(class) => Some(class),
             None => ask_loader(thread, loader, name)?,
         };
         found.map(|class| loader.record_initiated(thread, class)).transpose()
     })
+}
+
+/// Defines a class as `loader` would, if the cache knows what that would do.
+pub fn load_ahead_of_loader(thread: &mut Thread, loader: &'static Loader, name: &[u8]) -> JavaResult<Option<ClassRef>> {
+    archive::get().map_or(Ok(None), |archive| archive.load(thread, loader, name))
 }
 
 /// What a built-in loader is certain to answer with, without being asked.

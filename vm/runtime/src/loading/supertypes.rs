@@ -7,19 +7,18 @@ use merapi_layout::class::{ClassHead, PRIMARY_SUPERTYPES, SHARED_SUPERTYPES, SUP
 use merapi_layout::meta::Meta;
 use rustc_hash::FxHashSet;
 
-use crate::ClassRef;
-use crate::metadata::metaspace::Arena;
+use crate::{Class, ClassRef};
 
-/// Fills in the head of the class at `own`. `parent` is the supertype on its primary chain, and `others` are its
-/// other direct supertypes. Only a type that `has_chain` can have a primary place, as an interface cannot.
+/// Fills in the head of the class that will lie at `own`. If it needs a shared place it takes `wanted_place`.
 pub(super) fn fill(
-    head: &mut ClassHead,
+    class: &mut Class,
     own: Meta<ClassHead>,
-    arena: &Arena,
+    wanted_place: Option<usize>,
     has_chain: bool,
     parent: Option<ClassRef>,
     others: &[ClassRef],
 ) {
+    let (head, arena) = (&mut class.head, class.arena);
     let depth = parent.map_or(0, |parent| parent.head.supertype_place() + 1);
     if let Some(parent) = parent {
         head.supertypes[..PRIMARY_SUPERTYPES].copy_from_slice(&parent.head.supertypes[..PRIMARY_SUPERTYPES]);
@@ -37,7 +36,7 @@ pub(super) fn fill(
         let place = &mut head.supertypes[supertype.supertype_place()];
         *place = if *place == 0 { supertype.address() } else { *place | SUPERTYPE_OVERFLOW };
     }
-    let place = if is_primary { depth } else { free_shared_place(&head.supertypes) };
+    let place = if is_primary { depth } else { wanted_place.unwrap_or_else(|| free_shared_place(&head.supertypes)) };
     head.supertypes[place] = own.address() | if head.supertypes[place] == 0 { 0 } else { SUPERTYPE_OVERFLOW };
     head.supertype_offset = (offset_of!(ClassHead, supertypes) + place * size_of::<u32>()) as u32;
     head.secondary_supertypes = match parent.map(|parent| parent.head.secondary_supertypes) {

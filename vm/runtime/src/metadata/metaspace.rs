@@ -149,6 +149,20 @@ pub(crate) fn start() -> Result<(), String> {
     reserve(ENTRY_STUBS, EXECUTABLE, "method entry stubs")
 }
 
+/// Keeps the start of the class space for the blocks that the cache places. Called before any class is loaded.
+pub fn set_class_space_aside(size: usize) {
+    let chunks = &mut *SPACES[Use::Classes as usize].chunks.lock();
+    chunks.top += size.next_multiple_of(PAGE_SIZE);
+    chunks.prefaulted = chunks.top;
+}
+
+/// Counts a block of what was set aside as used. It is never given back.
+pub(crate) fn count_set_aside(size: usize) {
+    let space = &SPACES[Use::Classes as usize];
+    space.used.fetch_add(size, Ordering::Relaxed);
+    space.committed.fetch_add(size, Ordering::Relaxed);
+}
+
 /// Sizes in bytes.
 #[derive(Clone, Copy, Default, Debug)]
 pub struct Usage {
@@ -242,19 +256,11 @@ impl Arena {
     ) -> MetaSlice<T> {
         const { assert!(!std::mem::needs_drop::<T>(), "metadata is plain data") };
         let values = values.into_iter();
-        let capacity = values.len();
-        if capacity == 0 {
+        if values.len() == 0 {
             return MetaSlice::EMPTY;
         }
-        let address = self.bytes(capacity * size_of::<T>(), align_of::<T>());
-        let mut len = 0;
-        for value in values.take(capacity) {
-            // SAFETY: the allocation has room for `capacity` values.
-            unsafe { (address as usize as *mut T).add(len).write(value) };
-            len += 1;
-        }
-        // SAFETY: `len` values were just written there.
-        unsafe { MetaSlice::from_raw_parts(address, len as u32) }
+        // SAFETY: the allocation is new, and made for the values.
+        unsafe { write_all(self.bytes(values.len() * size_of::<T>(), align_of::<T>()), values) }
     }
 
     pub fn copy<T: Copy + 'static>(&self, values: &[T]) -> MetaSlice<T> {
@@ -275,6 +281,19 @@ impl Arena {
         // SAFETY: the bytes are zero, which the caller says is a value.
         unsafe { MetaSlice::from_raw_parts(self.bytes(len * size_of::<T>(), align_of::<T>()), len as u32) }
     }
+}
+
+/// # Safety
+/// `address` is unused metadata memory, aligned and large enough for the values.
+pub(crate) unsafe fn write_all<T: 'static>(address: u32, values: impl ExactSizeIterator<Item = T>) -> MetaSlice<T> {
+    let (capacity, mut len) = (values.len(), 0);
+    for value in values.take(capacity) {
+        // SAFETY: the caller's contract.
+        unsafe { (address as usize as *mut T).add(len).write(value) };
+        len += 1;
+    }
+    // SAFETY: `len` values were just written there.
+    unsafe { MetaSlice::from_raw_parts(address, len as u32) }
 }
 
 impl Drop for Arena {

@@ -9,8 +9,8 @@ mod name;
 mod version;
 
 pub use body::{Body, BodyRef};
+pub(crate) use class::ClassFlags;
 pub use class::{Class, ClassRef};
-pub(crate) use class::{ClassFlags, SelectorNode};
 pub use field::{Field, FieldRef};
 pub use method::{Annotations, Method, MethodRef};
 pub(crate) use name::{Name, signature_hash};

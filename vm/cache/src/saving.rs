@@ -1,0 +1,98 @@
+//! When entries are written: at exit and, since a server may be killed instead, at growing intervals before.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use merapi_flags::log;
+use merapi_runtime::threading::lifecycle;
+use merapi_runtime::{Thread, options, shutdown};
+use merapi_store::{Builder, Key, SIZE_LIMIT};
+use parking_lot::Mutex;
+
+use crate::{CACHE, Destination, classes, identity, shared};
+
+const FIRST_INTERVAL: Duration = Duration::from_secs(20);
+const INTERVAL_GROWTH: u32 = 3;
+const PRIVATE: u32 = 0o600;
+/// An ahead-of-time file is meant to be read by other users.
+const READABLE: u32 = 0o644;
+
+/// Owns some sections of the program's entry.
+pub trait Participant: Sync {
+    /// Whether enough has been learnt since the entry was read or last saved to be worth writing it again.
+    fn has_news(&self) -> bool;
+
+    /// Writes all of its sections, with what it still wants of the [old entry](crate::entry). No safepoint happens
+    /// during one save, so every participant sees the same classes alive.
+    fn save(&self, thread: &Thread, builder: &mut Builder);
+}
+
+/// Also held while saving.
+static PARTICIPANTS: Mutex<Vec<&'static dyn Participant>> = Mutex::new(Vec::new());
+
+pub fn add_participant(participant: &'static dyn Participant) {
+    PARTICIPANTS.lock().push(participant);
+}
+
+/// Arranges for saving, once the VM has booted.
+pub fn start_saving() {
+    if !shared::can_keep() {
+        return;
+    }
+    shutdown::at_exit(|thread| save(thread));
+    // Without the thread, the program still saves at exit.
+    let _ = lifecycle::spawn_internal("Cache Writer", 512 << 10, |thread| {
+        for interval in std::iter::successors(Some(FIRST_INTERVAL), |interval| interval.checked_mul(INTERVAL_GROWTH)) {
+            thread.blocked(|| std::thread::sleep(interval));
+            thread.scope(|thread| save(thread));
+        }
+    });
+}
+
+fn write(path: &Path, key: Key, description: String, mode: u32, fill: impl FnOnce(&mut Builder)) -> io::Result<()> {
+    let mut builder = Builder::new(path, key, description)?;
+    fill(&mut builder);
+    builder.publish(mode).map(|size| log::info!([Aot], "Saved {}K in {}", size >> 10, path.display()))
+}
+
+fn save(thread: &Thread) {
+    let Some(cache) = CACHE.get() else { return };
+    let participants = PARTICIPANTS.lock();
+    let program = |builder: &mut Builder| {
+        participants.iter().filter(|_| crate::is_active()).for_each(|participant| participant.save(thread, builder));
+    };
+    match &cache.destination {
+        Destination::Nowhere => {}
+        Destination::File(path) => {
+            let written = write(path, cache.program_key, identity::main_name(), READABLE, |builder| {
+                shared::save(builder);
+                program(builder);
+            });
+            written.unwrap_or_else(|error| log::warning!([Aot], "Could not write {}: {error}", path.display()));
+        }
+        Destination::Folder(folder) => {
+            let write = |key, description, fill: &dyn Fn(&mut Builder)| {
+                let path = folder.path_of(key);
+                // Within the folder, whatever has an entry's name is ours to replace, however damaged.
+                let attempt = || write(&path, key, String::clone(&description), PRIVATE, fill);
+                let retry = |error: io::Error| match error.kind() {
+                    io::ErrorKind::AlreadyExists => std::fs::remove_file(&path).and_then(|()| attempt()),
+                    _ => Err(error),
+                };
+                let written = attempt().or_else(retry).and_then(|()| folder.trim(SIZE_LIMIT));
+                written.unwrap_or_else(|error| log::info!([Aot], "Could not write {}: {error}", path.display()));
+            };
+            if shared::has_news() {
+                write(cache.jdk_key, format!("JDK {}", options().jdk.version), &shared::save);
+                shared::forget_news();
+            }
+            if crate::is_active() && classes::are_mostly_stale() {
+                log::info!([Aot], "Dropping the program's entry, since most of its classes are no longer used");
+                write(cache.program_key, identity::main_name(), &|_| {});
+            } else if crate::is_active() && participants.iter().any(|participant| participant.has_news()) {
+                write(cache.program_key, identity::main_name(), &program);
+            }
+        }
+    }
+}

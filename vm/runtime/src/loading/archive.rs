@@ -1,0 +1,74 @@
+//! What loading and linking ask of the cache.
+//!
+//! A class's key is a hash of its file, its name, its kind of loader and its supertypes' addresses. A class whose key
+//! an earlier run saw gets the address that it had then. Its methods and selectors lie in the same block, so code that
+//! was compiled in that run needs no relocation, and equal addresses mean equal layouts and equal subtype relations.
+
+use std::sync::OnceLock;
+
+use merapi_store::Key;
+
+use crate::{ClassRef, JavaResult, Loader, Thread};
+
+/// A block of the class space.
+#[derive(Clone, Copy)]
+pub struct Placement {
+    pub address: u32,
+    pub size: u32,
+    /// For a class, its place in its subtypes' tables.
+    pub supertype_place: u32,
+}
+
+pub trait Archive: Sync {
+    /// The block that an earlier run used for `key`. Each is given out once, and is zero.
+    fn claim(&self, key: Key) -> Option<Placement>;
+
+    /// The metadata with this key is now in use.
+    fn placed(&self, key: Key, placement: Placement);
+
+    /// Whether a class file with this hash has passed every format check.
+    fn is_well_formed(&self, content: Key) -> bool;
+
+    /// `content` is the hash of the class's file, unless that lies in the JDK's image.
+    fn defined(&self, class: ClassRef, content: Key, was_checked: bool);
+
+    /// The name and key of each class that the verifier loaded, when it last accepted the class with this key.
+    fn verification(&self, key: Key) -> Option<Vec<(&'static [u8], Key)>>;
+
+    fn verified(&self, key: Key, loaded: Vec<(Box<[u8]>, Key)>);
+
+    /// Defines the class that a built-in loader would define for `name`, if that is known without asking it.
+    fn load(&self, thread: &mut Thread, loader: &'static Loader, name: &[u8]) -> JavaResult<Option<ClassRef>>;
+}
+
+static ARCHIVE: OnceLock<&'static dyn Archive> = OnceLock::new();
+
+/// Called before any class is loaded.
+pub fn set(archive: &'static dyn Archive) {
+    assert!(ARCHIVE.set(archive).is_ok(), "there is one archive");
+}
+
+#[inline]
+pub(crate) fn get() -> Option<&'static dyn Archive> {
+    ARCHIVE.get().copied()
+}
+
+/// A block of `size` bytes for the metadata with this key, and the supertype place that comes with it.
+pub(crate) fn allocate(arena: &crate::metadata::metaspace::Arena, key: Key, size: usize) -> (u32, Option<usize>) {
+    match get().and_then(|archive| archive.claim(key)).filter(|placement| placement.size as usize == size) {
+        Some(placement) => {
+            crate::metadata::metaspace::count_set_aside(size);
+            (placement.address, Some(placement.supertype_place as usize))
+        }
+        None => (arena.class_bytes(size), None),
+    }
+}
+
+/// Makes a class that other threads can now find one that saved code may name.
+pub(super) fn admit(class: ClassRef) {
+    class.is_admitted.store(true, std::sync::atomic::Ordering::Release);
+    if let Some(archive) = get() {
+        let supertype_place = class.head.supertype_place() as u32;
+        archive.placed(class.key(), Placement { address: class.address(), size: class.block_size, supertype_place });
+    }
+}
