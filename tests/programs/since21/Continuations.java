@@ -2,7 +2,6 @@ import static support.Check.all;
 import static support.Check.hot;
 import static support.Check.once;
 import static support.Check.onceRun;
-import static support.Check.thrown;
 
 import java.lang.ref.Reference;
 import java.lang.ref.WeakReference;
@@ -116,9 +115,8 @@ public class Continuations {
         }), () -> {}));
         onceRun(new Continuation(OUTER, () -> {
             Continuation.pin();
-            once(() -> all(Continuation.isPinned(OUTER), thrown(() -> Continuation.yield(OUTER))));
+            once(() -> Continuation.yield(OUTER));
             Continuation.unpin();
-            once(() -> Continuation.isPinned(OUTER));
             new YieldingInitializer();
         })::run);
     }

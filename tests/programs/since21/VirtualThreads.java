@@ -2,9 +2,13 @@ import static support.Check.all;
 import static support.Check.hot;
 import static support.Check.once;
 
+import com.sun.management.HotSpotDiagnosticMXBean;
+import java.lang.management.ManagementFactory;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Semaphore;
@@ -177,10 +181,23 @@ public class VirtualThreads {
     }
 
     static int overflow(int depth) {
-        if (depth % 1000 == 0) {
+        if (depth == 1000) {
             Thread.yield();
         }
         return overflow(depth + 1) + 1;
+    }
+
+    static void dump() throws Exception {
+        Semaphore semaphore = new Semaphore(0);
+        Thread parked = reach(start(() -> semaphore.acquire()), Thread.State.WAITING);
+        Path file = Files.createTempDirectory("threads").resolve("dump");
+        ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class)
+            .dumpThreads(file.toString(), HotSpotDiagnosticMXBean.ThreadDumpFormat.TEXT_PLAIN);
+        once(() -> Files.readAllLines(file).stream().filter(line -> line.contains("lambda$dump")).toList());
+        Files.delete(file);
+        Files.delete(file.getParent());
+        semaphore.release();
+        parked.join();
     }
 
     public static void main(String[] args) throws Exception {
@@ -193,6 +210,7 @@ public class VirtualThreads {
         }).join();
         parking();
         monitors();
+        dump();
 
         AtomicInteger stage = new AtomicInteger();
         Thread spinner = start(() -> {

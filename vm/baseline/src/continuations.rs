@@ -20,6 +20,8 @@ use crate::symbols;
 use crate::target::{ARGUMENTS, FP, LINK, METHOD, Masm, OPERANDS, PC, RESULT, SCRATCH, THREAD};
 
 const PINS: Mem = THREAD.at(offset!(ThreadHead, pins));
+const CURRENT_THREAD: Mem = THREAD.at(offset!(ThreadHead, current_object));
+const SCOPED_VALUE_CACHE: Mem = THREAD.at(offset!(ThreadHead, scoped_value_cache));
 
 /// The stub for a runtime call that does this work.
 macro_rules! runtime_stub {
@@ -38,12 +40,17 @@ pub fn entry_of(method: MethodRef) -> Option<u32> {
     if !method.class().loader().is_boot() {
         return None;
     }
+    let leaf = |work: &dyn Fn(&mut Masm)| {
+        stub("thread state", &Transparent, |asm| {
+            work(asm);
+            asm.return_to_caller();
+        })
+    };
     let count_pins = |step: i32| {
-        stub("pin", &Transparent, |asm| {
+        leaf(&|asm| {
             asm.load(U32, SCRATCH, PINS);
             asm.binary(BinaryOp::Add, U32, SCRATCH, step);
             asm.store(U32, PINS, SCRATCH);
-            asm.return_to_caller();
         })
     };
     Some(match (method.class().name(), method.name()) {
@@ -53,10 +60,19 @@ pub fn entry_of(method: MethodRef) -> Option<u32> {
             b"isPinned0" => runtime_stub!(|thread, _, _| Ok(continuation::pinned_reason(thread))),
             b"pin" => count_pins(1),
             b"unpin" => count_pins(-1),
-            b"registerNatives" => stub("nothing", &Transparent, Masm::return_to_caller),
             _ => return None,
         },
-        (b"java/lang/Object", b"wait0") if continuation::unmounts_in_monitors() => wait(method),
+        // A switch between virtual threads makes a dozen of these calls, which a wrapper would make slow.
+        (b"java/lang/Thread", name) => match name {
+            b"currentCarrierThread" => leaf(&|asm| asm.copy(RESULT, THREAD.at(offset!(ThreadHead, object)))),
+            b"currentThread" => leaf(&|asm| asm.copy(RESULT, CURRENT_THREAD)),
+            b"setCurrentThread" => leaf(&|asm| asm.store(Word, CURRENT_THREAD, ARGUMENTS[1])),
+            b"scopedValueCache" => leaf(&|asm| asm.copy(RESULT, SCOPED_VALUE_CACHE)),
+            b"setScopedValueCache" => leaf(&|asm| asm.store(Word, SCOPED_VALUE_CACHE, ARGUMENTS[0])),
+            _ => return None,
+        },
+        (b"java/lang/VirtualThread", name) if name.starts_with(b"notifyJvmti") => leaf(&|_| {}),
+        (b"java/lang/Object", b"wait0") if merapi_runtime::release().unmounts_in_monitors => wait(method),
         _ => return None,
     })
 }

@@ -31,8 +31,5 @@ unsupported! {
     JVM_LookupLambdaProxyClassFromArchive JVM_RegisterLambdaProxyClassForArchiving
 }
 
-// The first is needed only where the VM clears a thread's bindings, which Merapi never does. The others need
-// continuations, or serve thread dumps in JSON.
-unsupported! {
-    JVM_FindScopedValueBindings JVM_SetStackWalkContinuation JVM_TakeVirtualThreadListToUnblock JVM_CreateThreadSnapshot
-}
+// This is needed only where the VM clears a thread's bindings, which Merapi never does.
+unsupported! { JVM_FindScopedValueBindings }

@@ -26,6 +26,8 @@ pub struct Release {
     pub buffer_capacity_is_long: bool,
     /// Whether `StackWalker` describes frames with `ClassFrameInfo`s, and not with classes or `MemberName`s.
     pub has_class_frame_infos: bool,
+    /// Whether a virtual thread can leave its carrier while it holds or awaits a monitor.
+    pub unmounts_in_monitors: bool,
     /// Whether `NoSuchFieldError` names the class and the type, and not only the field.
     pub describes_missing_fields: bool,
     /// Whether reflection is built on method handles, and so waits for them to be initialised.
@@ -46,6 +48,7 @@ const JDK_17: Release = Release {
     native_search_takes_method: false,
     buffer_capacity_is_long: false,
     has_class_frame_infos: false,
+    unmounts_in_monitors: false,
     describes_missing_fields: false,
     reflection_uses_handles: false,
 };
@@ -72,6 +75,7 @@ const JDK_25: Release = Release {
     mirrors_describe_classes: true,
     native_search_takes_method: true,
     has_class_frame_infos: true,
+    unmounts_in_monitors: true,
     ..JDK_21
 };
 

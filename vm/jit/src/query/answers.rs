@@ -6,6 +6,7 @@ use merapi_baseline::profile::Profile;
 use merapi_classfile::{Constant as PoolConstant, Instruction, InvokeKind, Kind, descriptor};
 use merapi_flags::CompileCommands;
 use merapi_layout::class::Shape;
+use merapi_layout::intrinsic::Intrinsic;
 use merapi_layout::link::{Link, LinkFlags};
 use merapi_layout::meta::Meta;
 use merapi_optimizer::ir::{Constant, Reason};
@@ -111,6 +112,14 @@ fn member_link(member: Handle) -> Option<Link> {
         .filter(|link| link.0 != 0)
 }
 
+const VIRTUAL_THREAD: &[u8] = b"java/lang/VirtualThread";
+
+fn changes_current_thread(method: MethodRef) -> bool {
+    let is_marker = |name: &[u8]| name == b"Ljdk/internal/vm/annotation/ChangesCurrentThread;";
+    let class = method.class();
+    class.name() == VIRTUAL_THREAD && method.attributes().annotation_types(class.pool()).any(is_marker)
+}
+
 impl Query {
     /// The link of a pool entry for `usage`. If it has none yet, some instruction that `names` it is resolved.
     fn link(
@@ -212,7 +221,11 @@ impl Vm for Query {
             self.in_vm(|thread| histories::apply(thread, method.body()));
         }
         let (annotations, hint) = (method.annotations(), command(&method, CompileCommands::inline_hint));
-        let is_barred = method.needs_template_frame() || command(&method, CompileCommands::is_excluded);
+        // The optimiser takes the current thread for a constant, which it is except in a few of VirtualThread's methods.
+        let may_change_thread = self.holder.name() == VIRTUAL_THREAD;
+        let is_barred = changes_current_thread(method) && !may_change_thread
+            || method.needs_template_frame()
+            || command(&method, CompileCommands::is_excluded);
         let dont_inline = is_barred || hint.map_or(annotations.contains(Annotations::DONT_INLINE), |inline| !inline);
         MethodInfo {
             holder: class_id(method.class()),
@@ -220,7 +233,7 @@ impl Vm for Query {
             descriptor: method.descriptor(),
             access: method.access(),
             code: (method.has_code() && method.class().is_linked()).then(|| method.body().code()),
-            intrinsic: method.intrinsic(),
+            intrinsic: method.intrinsic().filter(|&it| it != Intrinsic::CurrentThread || !may_change_thread),
             routine: routines::of(&method),
             force_inline: !dont_inline && hint.unwrap_or(annotations.contains(Annotations::FORCE_INLINE)),
             dont_inline,

@@ -9,6 +9,7 @@ mod nesting;
 pub(crate) mod reflection;
 pub(crate) mod stack_traces;
 mod stack_walker;
+mod thread_traces;
 
 use merapi_runtime::{Handle, JavaResult, Thread, Thrown, exceptions, strings};
 

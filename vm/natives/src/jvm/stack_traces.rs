@@ -3,8 +3,6 @@
 use merapi_classfile::{analysis, mutf8};
 use merapi_flags::flag;
 use merapi_runtime::frames::Activation;
-use merapi_runtime::loading::arrays;
-use merapi_runtime::threading::lifecycle;
 use merapi_runtime::{
     Handle, JavaResult, JavaThread, Reference, Thread, backtrace, exceptions, known, objects, safepoint, strings,
 };
@@ -13,7 +11,7 @@ use super::{classes, optional_interned};
 use crate::entry::{Native, Unused};
 
 known! {
-    ELEMENT = "java/lang/StackTraceElement" {
+    pub(super) ELEMENT = "java/lang/StackTraceElement" {
         CLASS: Reference = "declaringClassObject",
         LOADER_NAME: Reference = "classLoaderName",
         MODULE_NAME: Reference = "moduleName",
@@ -115,16 +113,6 @@ exports! {
         describe_all(thread, elements, entries)
     }
 
-    /// Another thread's trace, or null if it is not alive.
-    fn JVM_GetStackTrace(thread, object: Handle) -> JavaResult<Option<Handle>> {
-        let trace = while_stopped(thread, |thread, _| Some(activations_of(thread, lifecycle::of(object)?, usize::MAX)));
-        let Some(mut trace) = trace else { return Ok(None) };
-        let flags = &merapi_runtime::options().flags;
-        trace.retain(|activation| !activation.method.is_hidden() || flags.get(flag::ShowHiddenFrames));
-        trace.truncate((flags.get(flag::MaxJavaStackTraceDepth) as usize).wrapping_sub(1).saturating_add(1));
-        elements(thread, &trace).map(Some)
-    }
-
     fn JVM_GetExtendedNPEMessage(thread, exception: Handle) -> JavaResult<Option<Handle>> {
         let is_wanted = merapi_runtime::options().flags.get(flag::ShowCodeDetailsInExceptionMessages);
         let top = backtrace::entries(thread, exception).into_iter().next().filter(|top| is_wanted && !top.is_below_hidden);
@@ -133,16 +121,5 @@ exports! {
             analysis::null_pointer_message(body?.pool(), body?.code(), method.descriptor(), method.is_static(), bci)
         });
         message.map(|message| strings::from_str(thread, &message)).transpose()
-    }
-
-    /// The trace of each thread, or null for one that is not alive.
-    fn JVM_DumpThreads(thread, _thread_class: Unused, threads: Handle) -> JavaResult<Handle> {
-        let traces: Vec<_> = while_stopped(thread, |thread, _| {
-            let alive = (0..threads.length()).map(|index| threads.element(thread, index).and_then(lifecycle::of));
-            alive.map(|other| Some(activations_of(thread, other?, usize::MAX))).collect()
-        });
-        let element = ELEMENT.load(thread)?;
-        let trace = arrays::array_of(thread, element)?;
-        objects::array_mapped(thread, trace, traces, |thread, it| it.map(|it| elements(thread, &it)).transpose())
     }
 }

@@ -8,6 +8,7 @@ use merapi_flags::flag;
 use merapi_runtime::frames::Activation;
 use merapi_runtime::known::hidden;
 use merapi_runtime::metadata::Annotations;
+use merapi_runtime::threading::continuation;
 use merapi_runtime::{
     Handle, JavaResult, Method, MethodRef, Reference, Thread, Value, exceptions, invoke, known, objects, release,
     strings,
@@ -37,6 +38,8 @@ const SHOWS_HIDDEN: i32 = 0x20;
 const IS_HIDDEN: i32 = 1 << 22;
 const RETAINS_CLASS: i32 = 1 << 27;
 const FIRST_READ_AHEAD: usize = 12;
+/// The position of a walk that needs no more of the thread's frames.
+const ENDED: usize = usize::MAX;
 
 /// The part of the stack that the library has yet to see. Its frames outlive the walk, though their code may change.
 struct Walk {
@@ -48,16 +51,27 @@ struct Walk {
 }
 
 impl Walk {
+    fn of_current_thread() -> Self {
+        Self { read: VecDeque::new(), position: 0, read_ahead: FIRST_READ_AHEAD }
+    }
+
+    /// The library keeps the continuation from running during the walk.
+    fn of_yielded(thread: &Thread, continuation: Handle) -> Self {
+        let mut read = VecDeque::new();
+        continuation::for_each_frozen_activation(thread, continuation, |activation| read.push_back(activation));
+        Self { read, position: ENDED, read_ahead: 0 }
+    }
+
     fn peek(&mut self, thread: &Thread) -> Option<Activation> {
-        if self.read.is_empty() {
+        if self.read.is_empty() && self.position != ENDED {
             let position = self.position;
             for frame in thread.frames().skip_while(|frame| frame.fp <= position) {
-                let _ = frame.format().visit_activations(&frame, &mut |activation| {
+                let flow = frame.format().visit_activations(&frame, &mut |activation| {
                     self.read.push_back(activation);
                     ControlFlow::Continue(())
                 });
-                self.position = frame.fp;
-                if self.read.len() >= self.read_ahead {
+                self.position = if flow.is_break() { ENDED } else { frame.fp };
+                if flow.is_break() || self.read.len() >= self.read_ahead {
                     break;
                 }
             }
@@ -157,8 +171,14 @@ fn is_walking(method: MethodRef) -> bool {
     WALKER.is(method.class()) || TRAVERSER.is_supertype_of(method.class())
 }
 
-fn begin(thread: &mut Thread, traverser: Handle, mode: i32, skipped: i32, batch: Batch) -> JavaResult<Option<Handle>> {
-    let mut walk = Walk { read: VecDeque::new(), position: 0, read_ahead: FIRST_READ_AHEAD };
+fn begin(
+    thread: &mut Thread,
+    mut walk: Walk,
+    traverser: Handle,
+    mode: i32,
+    skipped: i32,
+    batch: Batch,
+) -> JavaResult<Option<Handle>> {
     while walk.peek(thread).is_some_and(|activation| is_walking(activation.method)) {
         walk.next(thread);
     }
@@ -192,13 +212,14 @@ entries! {
         mode: i32,
         skipped: i32,
         _scope: Unused,
-        _continuation: Unused,
+        yielded: Option<Handle>,
         count: i32,
         start: i32,
         buffer: Handle,
     ) -> JavaResult<Option<Handle>> {
         let count = if release().has_class_frame_infos { count - start } else { count };
-        begin(thread, traverser, mode, skipped, Batch { buffer, start, count })
+        let walk = yielded.map_or_else(Walk::of_current_thread, |yielded| Walk::of_yielded(thread, yielded));
+        begin(thread, walk, traverser, mode, skipped, Batch { buffer, start, count })
     }
 
     /// Takes the buffer's size, and returns the number of frames.
@@ -226,7 +247,7 @@ exports! {
         start: i32,
         buffer: Handle,
     ) -> JavaResult<Option<Handle>> {
-        begin(thread, traverser, mode as i32, skipped, Batch { buffer, start, count })
+        begin(thread, Walk::of_current_thread(), traverser, mode as i32, skipped, Batch { buffer, start, count })
     }
 
     fn JVM_MoreStackWalk(
@@ -239,6 +260,11 @@ exports! {
         buffer: Handle,
     ) -> JavaResult<i32> {
         resume(thread, anchor, mode as i32, Batch { buffer, start, count })
+    }
+
+    fn JVM_SetStackWalkContinuation(thread, _traverser: Unused, anchor: i64, _buffer: Unused, yielded: Handle) {
+        // SAFETY: as in `resume`.
+        unsafe { &*(anchor as *const RefCell<Walk>) }.replace(Walk::of_yielded(thread, yielded));
     }
 
     fn JVM_InitStackTraceElement(thread, element: Handle, info: Handle) -> JavaResult<()> {

@@ -20,8 +20,7 @@ macro_rules! answers {
 answers! {
     JVM_IsPreviewEnabled => options().enable_preview,
     JVM_IsForeignLinkerSupported => true,
-    /// The library then runs each virtual thread on a platform thread.
-    JVM_IsContinuationsSupported => false,
+    JVM_IsContinuationsSupported => true,
     JVM_IsStaticallyLinked => false,
     JVM_IsFinalizationEnabled => !options().skips_finalizers,
     JVM_IsContainerized => options().flags.get(flag::UseContainerSupport) && is_in_container(),

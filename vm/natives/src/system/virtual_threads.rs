@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicI64;
 
+use merapi_runtime::threading::continuation;
 use merapi_runtime::{Handle, release};
 
 use crate::entry::Unused;
@@ -14,6 +15,10 @@ exports! {
 
     fn JVM_SetCurrentThread(thread, _carrier: Unused, current: Handle) {
         thread.head.current_object.set(current.raw().address());
+    }
+
+    fn JVM_TakeVirtualThreadListToUnblock(thread, _class: Unused) -> Handle {
+        continuation::take_unblocked(thread)
     }
 
     fn JVM_ScopedValueCache(thread, _class: Unused) -> Option<Handle> {

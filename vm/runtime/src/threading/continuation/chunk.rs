@@ -19,7 +19,7 @@ use crate::{ClassRef, Handle, JavaResult, Object, Reference, Thread};
 use crate::{code_cache, exceptions, known, monitor, objects};
 
 known! {
-    CONTINUATION = "jdk/internal/vm/Continuation" { TAIL: Reference = "tail" }
+    pub(super) CONTINUATION = "jdk/internal/vm/Continuation" { TAIL: Reference = "tail" }
     // The library takes a chunk for empty when `sp` equals `bottom`, which stays zero.
     STACK_CHUNK = "jdk/internal/vm/StackChunk" { USED_WORDS: u32 = "sp", LOCK_COUNT: u32 = "size" }
 }

@@ -15,7 +15,7 @@ use self::chunk::Chunk;
 use crate::frames::{Activation, Frame, FrameFormat};
 use crate::{Handle, JavaResult, JavaThread, Thread};
 
-pub use monitors::{finish_wait, take_unblocked, unmounts_in_monitors, wait};
+pub use monitors::{finish_wait, take_unblocked, wait};
 
 /// The frame of `Continuation.enterSpecial`, as offsets from its frame pointer.
 pub mod entry_frame {
@@ -80,7 +80,7 @@ impl Entry {
         }
         let (outer, own) = entry.split_locks(thread);
         let is_shared = |lock: &std::cell::Cell<usize>| outer.iter().any(|it| it.get() == lock.get() & !RECURSIVE_LOCK);
-        if !own.is_empty() && (!unmounts_in_monitors() || own.iter().any(is_shared)) {
+        if !own.is_empty() && (!crate::release().unmounts_in_monitors || own.iter().any(is_shared)) {
             return Err(Pinned::Monitor);
         }
         Ok(entry)
@@ -116,12 +116,10 @@ impl FrameFormat for EntryFormat {
 }
 
 impl JavaThread {
-    /// Visits the platform thread's own activations, without those of a virtual thread that it carries.
-    pub fn for_each_carrier_activation(&self, mut visit: impl FnMut(Activation)) {
-        let mounted = self.frames().position(|frame| Entry::of(&frame).is_some_and(|it| it.is_virtual_thread()));
-        self.frames()
-            .skip(mounted.map_or(0, |index| index + 1))
-            .for_each(|frame| frame.for_each_activation(&mut visit));
+    /// How many of the thread's frames, with the entry frame, are those of a virtual thread that it carries.
+    pub fn mounted_frame_count(&self) -> usize {
+        let is_boundary = |frame| Entry::of(&frame).is_some_and(|entry| entry.is_virtual_thread());
+        self.frames().position(is_boundary).map_or(0, |index| index + 1)
     }
 }
 
@@ -157,4 +155,9 @@ pub fn for_each_frozen_activation(thread: &Thread, continuation: Handle, visit: 
     if let Some(chunk) = Chunk::of(thread, continuation) {
         chunk.for_each_activation(thread, visit);
     }
+}
+
+/// The object whose monitor a continuation that has yielded is waiting for or on.
+pub fn awaited_monitor(thread: &Thread, continuation: Handle) -> Option<Handle> {
+    Chunk::of(thread, continuation)?.monitor(thread)
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use super::Entry;
-use super::chunk::Chunk;
+use super::chunk::{Chunk, TAIL};
 use crate::known::hidden::{CHUNK_MONITOR, CHUNK_WAIT};
 use crate::monitor::{self, Waiter};
 use crate::{GlobalHandle, Handle, JavaResult, Object, Reference, Thread, exceptions, known};
@@ -24,7 +24,6 @@ known! {
         NEXT: Reference = "next",
         IS_LISTED: u8 = "onWaitingList",
     }
-    CONTINUATION_CLASS = "jdk/internal/vm/Continuation" { TAIL: Reference = "tail" }
 }
 
 /// The values of `VirtualThread.state` that concern monitors. Those in -ING tell the carrier why the thread yielded.
@@ -46,10 +45,6 @@ const NOT_NOTIFIED: u64 = 1;
 
 static UNBLOCKED: Mutex<Vec<Unmounted>> = Mutex::new(Vec::new());
 static UNBLOCKED_MORE: Condvar = Condvar::new();
-
-pub fn unmounts_in_monitors() -> bool {
-    crate::options().jdk.feature >= 24
-}
 
 /// A virtual thread in a monitor's queue. Only running threads use one.
 pub(crate) struct Unmounted(GlobalHandle);
@@ -114,7 +109,7 @@ pub fn take_unblocked(thread: &mut Thread) -> Handle {
 
 /// Freezes the current thread for the monitor of `object`, if it is a virtual thread that can leave its carrier.
 fn freeze(thread: &mut Thread, object: Handle) -> Option<(Entry, Chunk)> {
-    VIRTUAL_THREAD.loaded().filter(|_| unmounts_in_monitors())?;
+    VIRTUAL_THREAD.loaded().filter(|_| crate::release().unmounts_in_monitors)?;
     let entry = Entry::to_yield_to(thread).ok().filter(Entry::is_virtual_thread)?;
     // Without memory for the frames, the carrier waits.
     let chunk = Chunk::freeze(thread, &entry).map_err(|thrown| thread.catch(thrown)).ok()?;
@@ -123,7 +118,7 @@ fn freeze(thread: &mut Thread, object: Handle) -> Option<(Entry, Chunk)> {
 }
 
 fn mounted(thread: &Thread) -> Handle {
-    thread.object().expect("a virtual thread is mounted")
+    thread.current_object().expect("a virtual thread is mounted")
 }
 
 /// Locks the header of `object`, or else queues the frozen thread and tells the library that it is blocked.
