@@ -39,7 +39,8 @@ pub static CLASS_PATH: LazyLock<String> = LazyLock::new(|| {
     }
     let mut javac = command(&JDK.join("bin/javac"));
     javac.args(["-J-XX:TieredStopAtLevel=1", "-Xlint:all", "-Werror", "-cp", LIBRARIES]).args(EXPORTS);
-    let is_too_new = |file: &PathBuf| *RELEASE < 21 && file.starts_with(sources.join("since21"));
+    let is_too_new =
+        |file: &PathBuf| (*RELEASE + 1..=25).any(|it| file.starts_with(sources.join(format!("since{it}"))));
     javac
         .arg("-d")
         .arg(&classes)

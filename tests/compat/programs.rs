@@ -78,3 +78,8 @@ programs! {
     continuations: ["Continuations"] => 0,
     virtual_threads: ["VirtualThreads"] => 0,
 }
+
+programs! {
+    since 25;
+    foreign: ["--enable-native-access=ALL-UNNAMED", "Foreign"] => 0,
+}

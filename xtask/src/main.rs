@@ -54,7 +54,24 @@ fn main() -> Result<()> {
 
 fn test(shell: &Shell, arguments: Vec<OsString>) -> Result<()> {
     debian::require(shell, debian::FOR_TESTS)?;
-    Ok(cmd!(shell, "cargo test --workspace {arguments...}").run()?)
+    let is_whole_suite = arguments.is_empty();
+    cmd!(shell, "cargo test --workspace {arguments...}").run()?;
+    [21, 25].into_iter().filter(|_| is_whole_suite).try_for_each(|release| test_release(shell, release))
+}
+
+/// Runs the test programs on a later JDK, in the two modes that between them use every tier.
+fn test_release(shell: &Shell, release: u32) -> Result<()> {
+    let variable = format!("MERAPI_TEST_JDK_{release}");
+    let is_of_release = |home: &PathBuf| {
+        let description = shell.read_file(home.join("release")).unwrap_or_default();
+        description.contains(&format!("JAVA_VERSION=\"{release}")) && home.join("bin/javac").exists()
+    };
+    let installed = || shell.read_dir("/usr/lib/jvm").ok()?.into_iter().find(is_of_release);
+    let Some(jdk) = shell.var_os(&variable).map(PathBuf::from).or_else(installed) else {
+        eprintln!("JDK {release} was left out: /usr/lib/jvm has none, and {variable} is not set");
+        return Ok(());
+    };
+    Ok(cmd!(shell, "cargo test --workspace --test compat -- ::default ::eager").env("MERAPI_JDK", jdk).run()?)
 }
 
 /// Builds the executables, and returns their folder.

@@ -17,6 +17,7 @@ impl Region {
         self.end - self.start
     }
 
+    #[inline]
     pub const fn contains(self, address: usize) -> bool {
         self.start <= address && address < self.end
     }

@@ -55,13 +55,17 @@ exports! {
                 domains.extend(domain.filter(|domain| !domains.iter().any(|known| known.is_same(*domain))));
             }
         };
-        let privileged = thread.frames().find(|frame| {
+        let mut is_privileged = false;
+        // The walk also ends with a virtual thread's own frames.
+        let last = thread.frames().find(|frame| {
             let walk = frame.format().visit_activations(frame, &mut |activation| {
                 add(activation.method.class());
-                if is_privileged_call(activation.method) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+                is_privileged = is_privileged_call(activation.method);
+                if is_privileged { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             });
             walk.is_break()
         });
+        let privileged = last.filter(|_| is_privileged);
         let privileged_context = privileged.and_then(|frame| parameter(thread, &frame, CONTEXT_PARAMETER));
         if let Some(caller) = privileged.and_then(|frame| parameter(thread, &frame, CALLER_PARAMETER)) {
             add(mirror::class_of(caller));

@@ -109,7 +109,9 @@ exports! {
         let (trace, monitor) = while_stopped(thread, |thread, _| trace_and_monitor(thread, object));
         let class = SNAPSHOT.initialized(thread)?;
         let snapshot = objects::new_instance(thread, class)?;
-        snapshot.set_reference(&TRACE, visible_elements(thread, trace)?);
+        let trace = visible_elements(thread, trace)?;
+        let format = "([Ljava/lang/StackTraceElement;)[Ljava/lang/StackTraceElement;";
+        snapshot.set_reference(&TRACE, invoke::call_named(thread, ELEMENT.get(), "of", format, &[trace.into()])?.object());
         snapshot.set_reference(&NAME, object.reference(thread, &known::THREAD_NAME));
         snapshot.write(&STATUS, status as i32);
         if VIRTUAL_THREAD.is(object.class()) {

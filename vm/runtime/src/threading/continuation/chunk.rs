@@ -38,31 +38,34 @@ thread_local! {
 pub(super) struct Chunk(pub Handle);
 
 /// What a walk of the frames finds. None of it changes when objects move.
-#[derive(Default)]
-struct Survey {
+pub(super) struct Survey {
+    /// The address that index 0 stands for. Word 1 is the stub's return address.
+    base: usize,
     references: SmallVec<[u32; 64]>,
     unloadable: SmallVec<[ClassRef; 4]>,
 }
 
 impl Survey {
-    /// `base` is the address that index 0 stands for.
-    fn of(thread: &Thread, entry: &Entry, base: usize) -> Self {
-        let mut survey = Self::default();
-        for frame in thread.frames().take_while(|frame| frame.fp != entry.0.fp) {
-            frame.blob.keep_for_frozen_frames();
-            frame.format().visit_roots(&frame, &mut |root| {
-                // SAFETY: the root is a word of a live frame.
-                if unsafe { *root } != 0 {
-                    survey.references.push(((root as usize - base) / WORD) as u32);
-                }
-            });
-            frame.format().visit_classes(&frame, &mut |class| {
-                if class.head.unloadable && !survey.unloadable.contains(&class) {
-                    survey.unloadable.push(class);
-                }
-            });
-        }
-        survey
+    /// For a thread that has just come through a runtime stub.
+    #[inline]
+    pub fn new(thread: &Thread) -> Self {
+        Self { base: thread.head.last_sp.get() - 2 * WORD, references: SmallVec::new(), unloadable: SmallVec::new() }
+    }
+
+    #[inline]
+    pub fn add(&mut self, frame: &Frame) {
+        frame.blob.keep_for_frozen_frames();
+        frame.format().visit_roots(frame, &mut |root| {
+            // SAFETY: the root is a word of a live frame.
+            if unsafe { *root } != 0 {
+                self.references.push(((root as usize - self.base) / WORD) as u32);
+            }
+        });
+        frame.format().visit_classes(frame, &mut |class| {
+            if class.head.unloadable && !self.unloadable.contains(&class) {
+                self.unloadable.push(class);
+            }
+        });
     }
 }
 
@@ -98,12 +101,10 @@ impl Chunk {
 
     /// Copies the frames and locks within `entry`, and leaves the thread as it is. Nothing may collect between this
     /// and either leaving the entry frame or discarding the copy.
-    pub fn freeze(thread: &mut Thread, entry: &Entry) -> JavaResult<Self> {
-        // Word 1 is the stub's return address.
-        let (base, stub_fp) = (thread.head.last_sp.get() - 2 * WORD, thread.head.last_frame.get());
+    pub fn freeze(thread: &mut Thread, entry: &Entry, survey: &Survey) -> JavaResult<Self> {
+        let (base, stub_fp) = (survey.base, thread.head.last_frame.get());
         let index_of = |address: usize| (address - base) / WORD;
         let length = index_of(entry.0.sp);
-        let survey = Survey::of(thread, entry, base);
         let lock_count = entry.split_locks(thread).1.len();
         let reference_count = survey.references.len() + lock_count + survey.unloadable.len();
         let chunk = Self::reserve(thread, entry.continuation(thread), length, reference_count)?;

@@ -11,7 +11,7 @@ use std::ops::ControlFlow;
 
 use merapi_layout::thread::{RECURSIVE_LOCK, Resume};
 
-use self::chunk::Chunk;
+use self::chunk::{Chunk, Survey};
 use crate::frames::{Activation, Frame, FrameFormat};
 use crate::{Handle, JavaResult, JavaThread, Thread};
 
@@ -71,10 +71,16 @@ impl Entry {
         locks.split_at(locks.len() - own)
     }
 
-    /// The innermost entry frame, unless something since then must stay on this thread.
-    fn to_yield_to(thread: &JavaThread) -> Result<Self, Pinned> {
-        let boundary = thread.frames().find(|frame| !frame.format().is_movable());
-        let entry = boundary.as_ref().and_then(Self::of).ok_or(Pinned::Native)?;
+    /// The innermost entry frame, unless something since then must stay on this thread. Visits the frames on the way.
+    #[inline]
+    fn to_yield_to(thread: &JavaThread, mut visit: impl FnMut(&Frame)) -> Result<Self, Pinned> {
+        let mut frame = thread.frames().next().ok_or(Pinned::Native)?;
+        while frame.format().is_movable() {
+            visit(&frame);
+            // SAFETY: only generated code calls a movable frame.
+            frame = unsafe { Frame::above(frame.fp) };
+        }
+        let entry = Self::of(&frame).ok_or(Pinned::Native)?;
         if thread.head.pins.get() != entry.read(entry_frame::PINS) {
             return Err(Pinned::CriticalSection);
         }
@@ -125,8 +131,9 @@ impl JavaThread {
 
 /// `Continuation.doYield`, straight from a runtime stub. The stub returns 0 once the continuation goes on.
 pub fn yield_to_entry(thread: &mut Thread) -> JavaResult<u64> {
-    match Entry::to_yield_to(thread) {
-        Ok(entry) => Chunk::freeze(thread, &entry).map(|_| entry.leave(thread)).map(|()| 0),
+    let mut survey = Survey::new(thread);
+    match Entry::to_yield_to(thread, |frame| survey.add(frame)) {
+        Ok(entry) => Chunk::freeze(thread, &entry, &survey).map(|_| entry.leave(thread)).map(|()| 0),
         Err(reason) => Ok(reason as u64),
     }
 }
@@ -134,7 +141,7 @@ pub fn yield_to_entry(thread: &mut Thread) -> JavaResult<u64> {
 /// `Continuation.isPinned0`, straight from a runtime stub.
 pub fn pinned_reason(thread: &Thread) -> u64 {
     let is_inside = || thread.frames().any(|frame| Entry::of(&frame).is_some());
-    Entry::to_yield_to(thread).err().filter(|_| is_inside()).map_or(0, |reason| reason as u64)
+    Entry::to_yield_to(thread, |_| {}).err().filter(|_| is_inside()).map_or(0, |reason| reason as u64)
 }
 
 /// Goes on with the continuation of the entry frame that has just called a runtime stub. If the continuation must

@@ -10,7 +10,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use super::Entry;
-use super::chunk::{Chunk, TAIL};
+use super::chunk::{Chunk, Survey, TAIL};
 use crate::known::hidden::{CHUNK_MONITOR, CHUNK_WAIT};
 use crate::monitor::{self, Waiter};
 use crate::{GlobalHandle, Handle, JavaResult, Object, Reference, Thread, exceptions, known};
@@ -109,10 +109,13 @@ pub fn take_unblocked(thread: &mut Thread) -> Handle {
 
 /// Freezes the current thread for the monitor of `object`, if it is a virtual thread that can leave its carrier.
 fn freeze(thread: &mut Thread, object: Handle) -> Option<(Entry, Chunk)> {
-    VIRTUAL_THREAD.loaded().filter(|_| crate::release().unmounts_in_monitors)?;
-    let entry = Entry::to_yield_to(thread).ok().filter(Entry::is_virtual_thread)?;
+    if !crate::release().unmounts_in_monitors || thread.head.current_object == thread.head.object {
+        return None;
+    }
+    let mut survey = Survey::new(thread);
+    let entry = Entry::to_yield_to(thread, |frame| survey.add(frame)).ok().filter(Entry::is_virtual_thread)?;
     // Without memory for the frames, the carrier waits.
-    let chunk = Chunk::freeze(thread, &entry).map_err(|thrown| thread.catch(thrown)).ok()?;
+    let chunk = Chunk::freeze(thread, &entry, &survey).map_err(|thrown| thread.catch(thrown)).ok()?;
     chunk.0.set_reference(CHUNK_MONITOR, object);
     Some((entry, chunk))
 }
