@@ -76,7 +76,10 @@ pub fn result(kind: Kind) -> Operand {
 /// Moves values to their locations as if all at once. Room on the stack has been made.
 pub fn place_arguments(asm: &mut Masm, arguments: &[(Operand, Location)]) {
     // Most calls can load their arguments in order: all in integer registers, and none overwritten before it is read.
-    let can_go_in_order = |(index, &(_, location)): (usize, &(Operand, Location))| matches!(location, Location::Reg(reg) if !arguments[index + 1..].iter().any(|(later, _)| later.reads(reg)));
+    let can_go_in_order = |(index, argument): (usize, &(Operand, Location))| {
+        let Location::Reg(reg) = argument.1 else { return false };
+        !arguments[index + 1..].iter().any(|(later, _)| later.reads(reg))
+    };
     if arguments.iter().enumerate().all(can_go_in_order) {
         for &(value, location) in arguments {
             if let Location::Reg(reg) = location {

@@ -1,5 +1,5 @@
 //! Every address outside its own blob that a method's baseline code embeds comes from here or from
-//! [`Stubs`](crate::stubs::Stubs). These are the places that would have to be relocated to move the code to another run.
+//! [`Stubs`](crate::stubs::Stubs). These are what moving the code to another run has to relocate.
 
 use merapi_layout::call::LeafCall;
 use merapi_layout::link::Link;
