@@ -254,7 +254,8 @@ impl Policy {
     fn young_ceiling(&self, old_used: usize) -> f64 {
         let (modest, survival) = (self.modest_young(old_used) as f64, self.survival.get());
         let gain = self.modest_survival / survival.max(f64::MIN_POSITIVE);
-        if survival > 0.8 { modest } else { modest * (1.5 * gain).clamp(1.0, MAX_YOUNG_GROWTH) }
+        let eden_share = 1.0 - 2.0 * self.survivor_share;
+        if survival > 0.8 { modest } else { modest * (1.4 * gain / eden_share).clamp(1.0, MAX_YOUNG_GROWTH) }
     }
 
     /// Lets eden hold objects of this size in future, if it may grow that far.
