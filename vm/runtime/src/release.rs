@@ -28,6 +28,8 @@ pub struct Release {
     pub has_class_frame_infos: bool,
     /// Whether a virtual thread can leave its carrier while it holds or awaits a monitor.
     pub unmounts_in_monitors: bool,
+    /// Whether the error for a sealed supertype says which check failed.
+    pub explains_sealing: bool,
     /// Whether `NoSuchFieldError` names the class and the type, and not only the field.
     pub describes_missing_fields: bool,
     /// Whether reflection is built on method handles, and so waits for them to be initialised.
@@ -49,6 +51,7 @@ const JDK_17: Release = Release {
     buffer_capacity_is_long: false,
     has_class_frame_infos: false,
     unmounts_in_monitors: false,
+    explains_sealing: false,
     describes_missing_fields: false,
     reflection_uses_handles: false,
 };
@@ -76,6 +79,7 @@ const JDK_25: Release = Release {
     native_search_takes_method: true,
     has_class_frame_infos: true,
     unmounts_in_monitors: true,
+    explains_sealing: true,
     ..JDK_21
 };
 

@@ -242,16 +242,35 @@ fn incompatible(thread: &mut Thread, message: String) -> Thrown {
     exceptions::throw(thread, "java/lang/IncompatibleClassChangeError", message)
 }
 
-/// Whether `supertype` is unsealed, or names `class` among its permitted subclasses.
-fn permits(supertype: ClassRef, class: ClassRef) -> bool {
+/// Why `supertype`, if it is sealed, does not permit `class`.
+fn sealing_objection(thread: &Thread, supertype: ClassRef, class: ClassRef) -> Option<String> {
     let pool = supertype.pool();
-    supertype.attributes().permitted_subclasses(pool).filter(|_| supertype.major_version() >= 61).is_none_or(
-        |mut permitted| {
-            supertype.module().is(class.module())
-                && (class.access().is_public() || class.is_in_package_of(&supertype))
-                && permitted.any(|index| pool.class_name(index) == class.name())
-        },
-    )
+    let mut permitted =
+        supertype.attributes().permitted_subclasses(pool).filter(|_| supertype.major_version() >= 61)?;
+    let loader = |it: ClassRef| describe::loader(thread, it.loader());
+    if !supertype.module().is(class.module()) {
+        let [own, sealed] = [class, supertype].map(|it| {
+            format!(
+                "{} is in module '{}' with loader {}",
+                *it,
+                it.module().name().unwrap_or("unnamed module"),
+                loader(it)
+            )
+        });
+        return Some(format!("Failed same module check: subclass {own}, and sealed class {sealed}"));
+    }
+    if !class.access().is_public() && !class.is_in_package_of(&supertype) {
+        let [own, sealed] = [class, supertype].map(|it| {
+            format!("{} is in package '{}' with classloader {}", *it, mutf8::to_string(it.package().name()), loader(it))
+        });
+        return Some(format!("Failed same package check: non-public subclass {own}, and sealed class {sealed}"));
+    }
+    (!permitted.any(|index| pool.class_name(index) == class.name())).then(|| {
+        format!(
+            "Failed listed permitted subclass check: class {} is not a permitted subclass of {}",
+            *class, *supertype
+        )
+    })
 }
 
 fn check_supertypes(thread: &mut Thread, class: ClassRef) -> JavaResult<()> {
@@ -267,8 +286,9 @@ fn check_supertypes(thread: &mut Thread, class: ClassRef) -> JavaResult<()> {
             (true, false) => ("superinterface", "implement sealed interface"),
             (true, true) => ("superinterface", "extend sealed interface"),
         };
-        if !permits(supertype, class) {
-            return Err(incompatible(thread, format!("class {} cannot {verb} {}", *class, *supertype)));
+        if let Some(reason) = sealing_objection(thread, supertype, class) {
+            let brief = format!("class {} cannot {verb} {}", *class, *supertype);
+            return Err(incompatible(thread, if crate::release().explains_sealing { reason } else { brief }));
         }
         if let Err(denial) = access::check_class(class, supertype) {
             let message = match denial.module_reason(thread, class, supertype) {

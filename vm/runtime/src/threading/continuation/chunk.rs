@@ -110,15 +110,15 @@ impl Chunk {
         let chunk = Self::reserve(thread, entry.continuation(thread), length, reference_count)?;
 
         let [words, references] = chunk.arrays(thread);
-        // SAFETY: the array has that length, no other thread uses it, and the stack is live from word 1 on.
-        let words = unsafe {
-            let words = &mut *words.elements_pointer::<u64>();
-            words[1..length].copy_from_slice(std::slice::from_raw_parts((base + WORD) as *const u64, length - 1));
-            words
+        // SAFETY: the array has that length, no other thread uses it, and nothing writes those words of the stack.
+        let (words, stack) = unsafe {
+            (&mut *words.elements_pointer::<u64>(), std::slice::from_raw_parts((base + WORD) as *const u64, length - 1))
         };
+        words[1..length].copy_from_slice(stack);
+        // What follows reads the stack, since a load from a fresh bulk copy stalls.
         let mut link = index_of(stub_fp);
         while link < length {
-            let caller = index_of(words[link] as usize);
+            let caller = index_of(stack[link - 1] as usize);
             (words[link], link) = (caller as u64, caller);
         }
         let mut next_place = 0;
@@ -129,9 +129,9 @@ impl Chunk {
         };
         for (place, &index) in survey.references.iter().enumerate() {
             let next = survey.references.get(place + 1).copied().unwrap_or(END);
-            let address = std::mem::replace(&mut words[index as usize], next.into());
+            words[index as usize] = next.into();
             // SAFETY: the word was a root until now.
-            keep(unsafe { ObjectRef::from_address(address as usize) });
+            keep(unsafe { ObjectRef::from_address(stack[index as usize - 1] as usize) });
         }
         thread.lock_entries().skip(entry.split_locks(thread).0.len()).for_each(|object| keep(Some(object)));
         survey.unloadable.iter().for_each(|class| keep(class.mirror_slot().object()));
@@ -160,11 +160,12 @@ impl Chunk {
     /// image at `base`. Returns the header.
     fn unpack(self, thread: &Thread, image: &mut Vec<u64>, base: usize, mut visit: impl FnMut(&Frame)) -> u64 {
         image.clear();
-        image.extend_from_slice(&self.arrays(thread)[0].elements()[..self.0.read(&USED_WORDS) as usize]);
-        let Some(&header) = image.first() else { return 0 };
+        let words = &self.arrays(thread)[0].elements::<u64>()[..self.0.read(&USED_WORDS) as usize];
+        image.extend_from_slice(words);
+        let Some(&header) = words.first() else { return 0 };
         let mut link = (header >> 32) as usize;
         while link < image.len() {
-            let (caller, pc) = (image[link] as usize, image[link + 1] as usize);
+            let (caller, pc) = (words[link] as usize, words[link + 1] as usize);
             image[link] = (base + WORD * caller) as u64;
             if caller < image.len() {
                 let start = image.as_mut_ptr() as usize;
