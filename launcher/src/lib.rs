@@ -1,5 +1,6 @@
 //! The executables. `java` reaches the VM only through the JNI invocation interface; the others start no VM.
 
+pub mod cache;
 pub mod explain;
 pub mod home;
 pub mod install;

@@ -61,7 +61,7 @@ fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
 
 pub fn command(executable: &Path) -> Command {
     let mut command = Command::new(executable);
-    for variable in ["CLASSPATH", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"] {
+    for variable in ["CLASSPATH", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS", "MERAPI_CACHE"] {
         command.env_remove(variable);
     }
     command.env("MERAPI_JDK", &*JDK).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).timeout(TIMEOUT);

@@ -1,6 +1,7 @@
 //! Runs the executables, mostly beside HotSpot.
 
 mod agents;
+mod cache;
 mod compilers;
 mod harness;
 mod heap;

@@ -1,16 +1,17 @@
-//! `merapi`: installs a home, explains options, and watches a JVM.
+//! `merapi`: installs a home, explains options, manages the cache, and watches a JVM.
 
 use std::path::Path;
 use std::process::ExitCode;
 
 use lexopt::prelude::*;
 use merapi::monitoring::watch;
-use merapi::{Result, explain, install};
+use merapi::{Result, cache, explain, install};
 
 const USAGE: &str = "\
 Usage: merapi install DIR           Make DIR a home that works as JAVA_HOME
        merapi explain [OPTIONS]     Show what java would make of these options
        merapi watch [PID]           Picture a JVM's heap and compilers, live
+       merapi cache list|clear      Show or empty the cache of classes and code
        merapi --version
 ";
 
@@ -32,6 +33,11 @@ fn run(mut parser: lexopt::Parser) -> Result<String> {
             [] => watch::watch(None),
             [name] => watch::watch(Some(&name.to_string_lossy())),
             _ => Err(misuse("watch takes one process".into())),
+        },
+        Some(Value(command)) if command == "cache" => match parser.raw_args().map_err(misuse)?.as_slice() {
+            [action] if action == "list" => cache::list(),
+            [action] if action == "clear" => cache::clear(),
+            _ => Err(misuse("cache takes list or clear".into())),
         },
         Some(other) => Err(misuse(other.unexpected())),
         None => Err(misuse("no command was given".into())),

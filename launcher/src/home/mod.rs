@@ -64,8 +64,7 @@ pub fn jdk_of_home(home: &Path) -> Option<PathBuf> {
 }
 
 fn cached_home(jdk: &Jdk, executable: &Path) -> Option<PathBuf> {
-    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let homes = cache.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("merapi/homes");
+    let homes = merapi_store::user_folder()?.join("homes");
     let folder = executable.parent()?;
 
     // The home holds links, so a rebuilt executable keeps its home; a JDK that gains or loses files does not.

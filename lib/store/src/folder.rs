@@ -107,8 +107,8 @@ impl Folder {
             total > limit
         }));
         // Another process may be trimming too.
-        let failures = doomed.iter().filter_map(|file| fs::remove_file(&file.path).err());
-        failures.filter(|error| error.kind() != io::ErrorKind::NotFound).last().map_or(Ok(()), Err)
+        let mut failures = doomed.iter().filter_map(|file| fs::remove_file(&file.path).err());
+        failures.find(|error| error.kind() != io::ErrorKind::NotFound).map_or(Ok(()), Err)
     }
 }
 

@@ -58,13 +58,15 @@ pub struct Types {
     pub null_seen: bool,
 }
 
+/// A record's rows, its count of other classes, and whether it saw null.
+type TypeCounts = ([(u32, u32); 2], u32, bool);
+
 /// A profile's counts, with classes as their addresses.
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct Snapshot {
     invocations: u32,
     counters: Vec<u32>,
-    /// Each record's rows, its count of other classes, and whether it saw null.
-    types: Vec<([(u32, u32); 2], u32, bool)>,
+    types: Vec<TypeCounts>,
     handlers: Vec<bool>,
 }
 

@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use merapi_flags::{flag, log};
 use merapi_layout::address_map::CLASS_SPACE;
 use merapi_runtime::hooks::{self, Listener};
-use merapi_runtime::loading::archive::{self, Archive, Placement};
+use merapi_runtime::loading::archive::{self, Archive, LoadedClasses, Placement};
 use merapi_runtime::metadata::metaspace;
 use merapi_runtime::safepoint::Stopped;
 use merapi_runtime::{ClassRef, JavaResult, Loader, Thread, options, shutdown};
@@ -39,7 +39,7 @@ struct Learnt {
     placements: FxHashMap<u32, (Key, Row)>,
     /// The content of each checked class, by its address.
     well_formed: FxHashMap<u32, Key>,
-    verified: FxHashMap<Key, Vec<(Box<[u8]>, Key)>>,
+    verified: FxHashMap<Key, LoadedClasses>,
     /// How many of the placements are not saved yet.
     unsaved: usize,
 }
@@ -59,7 +59,7 @@ struct Classes {
 static CLASSES: OnceLock<Classes> = OnceLock::new();
 
 pub(crate) fn start() {
-    let entry = CACHE.get().and_then(|cache| cache.program.as_ref());
+    let entry = CACHE.get().and_then(|cache| cache.entry.as_ref());
     let classes = CLASSES.get_or_init(|| entry.and_then(Classes::read).unwrap_or_default());
     metaspace::set_class_space_aside(classes.span);
     archive::set(classes);
@@ -147,7 +147,15 @@ impl Archive for Classes {
         self.entry.filter(|_| !is_verifying())?.value(self.verified.get(key)?)
     }
 
-    fn verified(&self, key: Key, loaded: Vec<(Box<[u8]>, Key)>) {
+    fn verified(&self, key: Key, loaded: LoadedClasses) {
+        let saved = || self.entry?.value::<LoadedClasses>(self.verified.get(key)?);
+        if let Some(saved) = is_verifying().then(saved).flatten().filter(|saved| *saved != loaded) {
+            // Until a name gives another class, the verifier must ask for the same names.
+            let parting = saved.iter().zip(&loaded).find(|(saved, loaded)| saved != loaded);
+            if parting.is_none_or(|(saved, loaded)| saved.0 != loaded.0) {
+                merapi_runtime::fatal("the cache is wrong about what verifying a class loads");
+            }
+        }
         self.learnt.lock().verified.insert(key, loaded);
     }
 

@@ -1,13 +1,12 @@
 //! Saves what a run has learnt, and restores it in the next.
 //!
-//! There are two entries: one that all programs on a JDK share, and one for each program. An ahead-of-time file holds
-//! both. An entry's name is only a hint: whatever is taken from it is checked against what this run really has.
+//! Each program has an entry. Its name is only a hint: whatever is taken from it is checked against what this run
+//! really has.
 
 mod class_path;
 mod classes;
 mod identity;
 mod saving;
-pub mod shared;
 mod shortcuts;
 
 use std::path::{Path, PathBuf};
@@ -29,19 +28,16 @@ enum Destination {
 
 struct Cache {
     destination: Destination,
-    jdk_key: Key,
-    program_key: Key,
-    /// Absent when the program's entry holds it too.
-    jdk: Option<Entry>,
-    program: Option<Entry>,
+    key: Key,
+    entry: Option<Entry>,
 }
 
 static CACHE: OnceLock<Cache> = OnceLock::new();
 
-fn report(what: &str, path: &Path, opened: Result<Entry, Miss>) -> Option<Entry> {
+fn report(path: &Path, opened: Result<Entry, Miss>) -> Option<Entry> {
     match &opened {
-        Ok(_) => log::info!([Aot], "Using {what} {}", path.display()),
-        Err(miss) => log::info!([Aot], "Not using {what} {}: {miss}", path.display()),
+        Ok(_) => log::info!([Aot], "Using {}", path.display()),
+        Err(miss) => log::info!([Aot], "Not using {}: {miss}", path.display()),
     }
     opened.ok()
 }
@@ -52,6 +48,9 @@ impl Cache {
         if options().sharing == Sharing::Off {
             return Err("-Xshare:off".to_owned());
         }
+        if !options().agents.is_empty() {
+            return Err("an agent may change any class".to_owned());
+        }
         let named = |either: [merapi_flags::Flag<String>; 2]| {
             either.map(|it| flags.get(it)).into_iter().find(|it| !it.is_empty())
         };
@@ -61,16 +60,14 @@ impl Cache {
         );
         if input.is_none() && output.is_none() {
             let folder = Folder::locate().map_err(|error| error.to_string())?;
-            let jdk_key = identity::of_installed_jdk()?;
-            let program_key = key_of((jdk_key, identity::of_options(), identity::of_program()));
-            let jdk = report("the JDK's entry", &folder.path_of(jdk_key), folder.open(jdk_key));
-            let program = report("the program's entry", &folder.path_of(program_key), folder.open(program_key));
-            return Ok(Self { destination: Destination::Folder(folder), jdk_key, program_key, jdk, program });
+            let key = key_of((identity::of_installed_jdk()?, identity::of_options(), identity::of_program()));
+            let entry = report(&folder.path_of(key), folder.open(key));
+            return Ok(Self { destination: Destination::Folder(folder), key, entry });
         }
         let key = key_of((identity::of_jdk()?, identity::of_options()));
-        let program = input.map(PathBuf::from).and_then(|path| report("the file", &path, Entry::open(&path, key)));
+        let entry = input.map(PathBuf::from).and_then(|path| report(&path, Entry::open(&path, key)));
         let destination = output.map_or(Destination::Nowhere, |path| Destination::File(path.into()));
-        Ok(Self { destination, jdk_key: key, program_key: key, jdk: None, program })
+        Ok(Self { destination, key, entry })
     }
 }
 
@@ -80,9 +77,7 @@ pub fn start() {
         Ok(cache) => drop(CACHE.set(cache)),
         Err(reason) => return log::info!([Aot], "The cache is off: {reason}"),
     }
-    if options().agents.is_empty() {
-        classes::start();
-    }
+    classes::start();
 }
 
 /// Whether the program's classes and code may be restored and saved. An agent can change any class, so it ends both.

@@ -1,16 +1,16 @@
 //! When entries are written: at exit and, since a server may be killed instead, at growing intervals before.
 
-use std::io;
 use std::path::Path;
 use std::time::Duration;
+use std::{fs, io};
 
 use merapi_flags::log;
 use merapi_runtime::threading::lifecycle;
-use merapi_runtime::{Thread, options, shutdown};
+use merapi_runtime::{Thread, shutdown};
 use merapi_store::{Builder, Key, SIZE_LIMIT};
 use parking_lot::Mutex;
 
-use crate::{CACHE, Destination, classes, identity, shared};
+use crate::{CACHE, Destination, classes, identity};
 
 const FIRST_INTERVAL: Duration = Duration::from_secs(20);
 const INTERVAL_GROWTH: u32 = 3;
@@ -37,7 +37,7 @@ pub fn add_participant(participant: &'static dyn Participant) {
 
 /// Arranges for saving, once the VM has booted.
 pub fn start_saving() {
-    if !shared::can_keep() {
+    if !crate::is_recording() {
         return;
     }
     shutdown::at_exit(|thread| save(thread));
@@ -50,49 +50,37 @@ pub fn start_saving() {
     });
 }
 
-fn write(path: &Path, key: Key, description: String, mode: u32, fill: impl FnOnce(&mut Builder)) -> io::Result<()> {
-    let mut builder = Builder::new(path, key, description)?;
+fn write(path: &Path, key: Key, mode: u32, fill: &dyn Fn(&mut Builder)) -> io::Result<()> {
+    let mut builder = Builder::new(path, key, identity::main_name())?;
     fill(&mut builder);
     builder.publish(mode).map(|size| log::info!([Aot], "Saved {}K in {}", size >> 10, path.display()))
 }
 
 fn save(thread: &Thread) {
-    let Some(cache) = CACHE.get() else { return };
+    let Some(cache) = CACHE.get().filter(|_| crate::is_active()) else { return };
     let participants = PARTICIPANTS.lock();
-    let program = |builder: &mut Builder| {
-        participants.iter().filter(|_| crate::is_active()).for_each(|participant| participant.save(thread, builder));
-    };
+    let fill = |builder: &mut Builder| participants.iter().for_each(|participant| participant.save(thread, builder));
     match &cache.destination {
         Destination::Nowhere => {}
-        Destination::File(path) => {
-            let written = write(path, cache.program_key, identity::main_name(), READABLE, |builder| {
-                shared::save(builder);
-                program(builder);
-            });
-            written.unwrap_or_else(|error| log::warning!([Aot], "Could not write {}: {error}", path.display()));
-        }
+        Destination::File(path) => write(path, cache.key, READABLE, &fill)
+            .unwrap_or_else(|error| log::warning!([Aot], "Could not write {}: {error}", path.display())),
         Destination::Folder(folder) => {
-            let write = |key, description, fill: &dyn Fn(&mut Builder)| {
-                let path = folder.path_of(key);
+            let path = folder.path_of(cache.key);
+            let written = if classes::are_mostly_stale() {
+                log::info!([Aot], "Dropping the entry, since most of its classes are no longer used");
+                fs::remove_file(&path)
+            } else if participants.iter().any(|participant| participant.has_news()) {
                 // Within the folder, whatever has an entry's name is ours to replace, however damaged.
-                let attempt = || write(&path, key, String::clone(&description), PRIVATE, fill);
+                let attempt = || write(&path, cache.key, PRIVATE, &fill);
                 let retry = |error: io::Error| match error.kind() {
-                    io::ErrorKind::AlreadyExists => std::fs::remove_file(&path).and_then(|()| attempt()),
+                    io::ErrorKind::AlreadyExists => fs::remove_file(&path).and_then(|()| attempt()),
                     _ => Err(error),
                 };
-                let written = attempt().or_else(retry).and_then(|()| folder.trim(SIZE_LIMIT));
-                written.unwrap_or_else(|error| log::info!([Aot], "Could not write {}: {error}", path.display()));
+                attempt().or_else(retry).and_then(|()| folder.trim(SIZE_LIMIT))
+            } else {
+                Ok(())
             };
-            if shared::has_news() {
-                write(cache.jdk_key, format!("JDK {}", options().jdk.version), &shared::save);
-                shared::forget_news();
-            }
-            if crate::is_active() && classes::are_mostly_stale() {
-                log::info!([Aot], "Dropping the program's entry, since most of its classes are no longer used");
-                write(cache.program_key, identity::main_name(), &|_| {});
-            } else if crate::is_active() && participants.iter().any(|participant| participant.has_news()) {
-                write(cache.program_key, identity::main_name(), &program);
-            }
+            written.unwrap_or_else(|error| log::info!([Aot], "Could not write {}: {error}", path.display()));
         }
     }
 }

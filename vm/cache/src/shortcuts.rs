@@ -38,6 +38,11 @@ pub(crate) fn note(class: ClassRef, content: Key) {
     if !is_simple(class.loader()) || class.is_hidden() {
         return;
     }
+    if classes::is_verifying()
+        && locate(class.loader(), class.name()).is_some_and(|(_, bytes, _)| bytes != class.bytes())
+    {
+        merapi_runtime::fatal(&format!("the cache has another class file for {}", *class));
+    }
     let origin = match class.module().name() {
         Some(module) => boot_path::find_in_image(module, class.name())
             .filter(|&it| std::ptr::eq(it, class.bytes()))

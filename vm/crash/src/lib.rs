@@ -51,6 +51,8 @@ pub fn install() {
         let place = panic.location().map(|place| format!("{}:{}", place.file(), place.line()));
         PANIC.get_or_init(|| (place.unwrap_or_default(), panic.payload_as_str().unwrap_or_default().to_owned()));
         catch(libc::SIGABRT);
+        // No panic may unwind through generated code, whichever profile this was built with.
+        std::process::abort();
     }));
 }
 

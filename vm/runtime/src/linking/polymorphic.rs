@@ -12,7 +12,9 @@ use crate::metadata::metaspace;
 use crate::{ClassRef, Method, MethodRef, hooks, known};
 
 /// The methods made for `invokeBasic` and `linkTo*`, by declaration and erased descriptor.
-static INSTANCES: LazyLock<Mutex<FxHashMap<(MethodRef, Vec<u8>), MethodRef>>> = LazyLock::new(Mutex::default);
+type Instances = FxHashMap<(MethodRef, Vec<u8>), MethodRef>;
+
+static INSTANCES: LazyLock<Mutex<Instances>> = LazyLock::new(Mutex::default);
 
 fn is_declaration(method: &Method) -> bool {
     method.access().contains(MethodAccess::NATIVE | MethodAccess::VARARGS)

@@ -10,6 +10,9 @@ use merapi_store::Key;
 
 use crate::{ClassRef, JavaResult, Loader, Thread};
 
+/// The name and key of each class that the verifier loaded.
+pub type LoadedClasses = Vec<(Box<[u8]>, Key)>;
+
 /// A block of the class space.
 #[derive(Clone, Copy)]
 pub struct Placement {
@@ -35,7 +38,7 @@ pub trait Archive: Sync {
     /// The name and key of each class that the verifier loaded, when it last accepted the class with this key.
     fn verification(&self, key: Key) -> Option<Vec<(&'static [u8], Key)>>;
 
-    fn verified(&self, key: Key, loaded: Vec<(Box<[u8]>, Key)>);
+    fn verified(&self, key: Key, loaded: LoadedClasses);
 
     /// Defines the class that a built-in loader would define for `name`, if that is known without asking it.
     fn load(&self, thread: &mut Thread, loader: &'static Loader, name: &[u8]) -> JavaResult<Option<ClassRef>>;

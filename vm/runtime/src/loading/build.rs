@@ -122,12 +122,8 @@ impl Draft {
             unloading: AtomicBool::new(false),
         };
         // SAFETY: the memory is the class's, and `finish` writes it before the pointer is followed.
-        Self {
-            pointer: unsafe { Class::at(address) },
-            class,
-            methods_address: address + methods_offset as u32,
-            supertype_place,
-        }
+        let pointer = unsafe { Class::at(address) };
+        Self { pointer, class, methods_address: address + methods_offset as u32, supertype_place }
     }
 
     /// `parent` is the supertype on the primary chain, and `others` are the other direct supertypes. Only a type that

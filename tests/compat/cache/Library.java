@@ -1,0 +1,6 @@
+/** The tests rebuild this with other values. */
+public class Library {
+    static int value() {
+        return 100;
+    }
+}
