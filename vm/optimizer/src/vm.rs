@@ -190,13 +190,10 @@ pub trait Vm {
 
     // Profiles. Counts are zero where nothing was profiled.
 
-    /// How often the method was entered while its other counts were kept.
-    fn invocations(&self, method: MethodId) -> u32;
     /// How often a conditional branch was taken, and not taken.
     fn branch_counts(&self, site: Site) -> [u32; 2];
     /// A count for each case of a switch, in order, and then the default's. May be empty.
     fn switch_counts(&self, site: Site) -> Vec<u32>;
-    fn call_count(&self, site: Site) -> u32;
     fn type_profile(&self, site: Site) -> TypeProfile;
     /// Whether an exception has reached the handler that starts at this site, in any level.
     fn was_handler_entered(&self, handler: Site) -> bool;

@@ -387,20 +387,12 @@ impl Vm for Query {
         })
     }
 
-    fn invocations(&self, method: MethodId) -> u32 {
-        profile_of(method).map_or(0, |profile| profile.invocations())
-    }
-
     fn branch_counts(&self, site: Site) -> [u32; 2] {
         profile_of(site.method).and_then(|profile| profile.branch(site.bci)).unwrap_or_default().into()
     }
 
     fn switch_counts(&self, site: Site) -> Vec<u32> {
         profile_of(site.method).map(|profile| profile.switch(site.bci).collect()).unwrap_or_default()
-    }
-
-    fn call_count(&self, site: Site) -> u32 {
-        profile_of(site.method).and_then(|profile| profile.calls(site.bci)).unwrap_or(0)
     }
 
     fn type_profile(&self, site: Site) -> TypeProfile {

@@ -305,20 +305,12 @@ impl Vm for Recorder<'_> {
         self.note(self.query.call_site_target(call_site), Question::CallSiteTarget(call_site), Answer::Object)
     }
 
-    fn invocations(&self, method: MethodId) -> u32 {
-        self.query.invocations(method)
-    }
-
     fn branch_counts(&self, site: Site) -> [u32; 2] {
         self.query.branch_counts(site)
     }
 
     fn switch_counts(&self, site: Site) -> Vec<u32> {
         self.query.switch_counts(site)
-    }
-
-    fn call_count(&self, site: Site) -> u32 {
-        self.query.call_count(site)
     }
 
     fn type_profile(&self, site: Site) -> TypeProfile {

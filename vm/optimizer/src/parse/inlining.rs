@@ -14,15 +14,16 @@ use crate::{InliningDecision, Level, Pass};
 
 /// Graph sizes, in instructions. As a graph grows past the first, calls must be ever hotter to be inlined. Past the
 /// second only trivial and forced methods are, and past the third none.
-const COMFORTABLE_SIZE: usize = 600;
-const LARGE_SIZE: usize = 5000;
+const COMFORTABLE_SIZE: usize = 1500;
+const LARGE_SIZE: usize = 8000;
 const LARGEST_SIZE: usize = 30_000;
 /// Bounds the compiler's own recursion, adapters included.
 const DEEPEST: usize = 64;
 const DEEPEST_WHEN_QUICK: u32 = 6;
+const COMFORTABLE_WHEN_QUICK: usize = 600;
 /// Calls for each entry into the compiled method, below which a small method, or any other, is not inlined.
-const WARM: f32 = 0.02;
-const HOT: f32 = 0.25;
+const WARM: f32 = 0.01;
+const HOT: f32 = 0.1;
 
 impl<'a> Parser<'a> {
     pub(super) fn explain(&mut self, callee: MethodId, inlined: bool, reason: &'static str) {
@@ -59,7 +60,8 @@ impl<'a> Parser<'a> {
             return Ok("inline (trivial)");
         }
         refuse_if(nodes > LARGE_SIZE, "caller is too large")?;
-        let crowding = (nodes as f32 / COMFORTABLE_SIZE as f32).max(1.0).powi(2);
+        let comfortable = if self.level == Level::Quick { COMFORTABLE_WHEN_QUICK } else { COMFORTABLE_SIZE };
+        let crowding = (nodes as f32 / comfortable as f32).max(1.0).powi(2);
         let frequency = self.out.frequency() / crowding;
         if self.level == Level::Quick {
             refuse_if(self.scope.level >= DEEPEST_WHEN_QUICK || activations > 0, "inlining too deep")?;

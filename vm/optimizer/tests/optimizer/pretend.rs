@@ -293,14 +293,6 @@ impl<H: History> Vm for Pretend<H> {
         Vec::new()
     }
 
-    fn invocations(&self, _method: MethodId) -> u32 {
-        0
-    }
-
-    fn call_count(&self, _site: Site) -> u32 {
-        0
-    }
-
     fn type_profile(&self, _site: Site) -> TypeProfile {
         let classes =
             self.history.receivers().iter().map(|&(name, count)| (self.load(name.as_bytes()).unwrap(), count));
