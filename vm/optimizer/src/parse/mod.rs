@@ -128,6 +128,14 @@ impl Parser<'_> {
         if self.scope.info.intrinsic == Some(Intrinsic::ObjectInit) {
             self.register_finalizer(args[0])?;
         }
+        // A method that does much in each call is hot long before its callers, which would call the routine.
+        if let Some(routine) = self.scope.info.routine
+            && self.options.runs(Pass::Intrinsics)
+            && self.scope.lock == Value::NONE
+            && let Some(result) = self.routine(routine, self.scope.method, &args)?
+        {
+            return Err(self.out.end(Terminator::Return(Some(result).filter(|&result| result != Value::NONE))));
+        }
         Ok(())
     }
 
