@@ -39,7 +39,8 @@ public class Compression {
     }
 
     static ByteBuffer buffer(Random random, byte[] contents) {
-        return random.nextBoolean() ? ByteBuffer.wrap(contents) : ByteBuffer.allocateDirect(contents.length).put(contents).flip();
+        return random.nextBoolean() ? ByteBuffer.wrap(contents)
+            : ByteBuffer.allocateDirect(contents.length).put(contents).flip();
     }
 
     static Object roundTrip(Random random, Inflater inflater, boolean isRaw) throws DataFormatException {

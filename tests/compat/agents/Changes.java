@@ -96,7 +96,8 @@ public class Changes {
     static ClassFileTransformer replacing(String prefix, String... pairs) {
         return new ClassFileTransformer() {
             @Override
-            public byte[] transform(ClassLoader loader, String name, Class<?> old, ProtectionDomain domain, byte[] bytes) {
+            public byte[] transform(ClassLoader loader, String name, Class<?> old, ProtectionDomain domain,
+                byte[] bytes) {
                 return name != null && name.startsWith(prefix) ? replaced(bytes, pairs) : null;
             }
         };
@@ -197,7 +198,8 @@ public class Changes {
         }));
         once(() -> Subject.running(() -> {}));
         refusals();
-        once(() -> all(instrumentation.getObjectSize(new long[100]) >= 800, instrumentation.isModifiableClass(int.class),
+        once(() -> all(instrumentation.getObjectSize(new long[100]) >= 800,
+            instrumentation.isModifiableClass(int.class),
             instrumentation.isModifiableClass(LAMBDA.getClass()), instrumentation.isModifiableClass(String.class),
             List.of(instrumentation.getAllLoadedClasses()).containsAll(List.of(Late.class, int[].class)),
             List.of(instrumentation.getInitiatedClasses(Changes.class.getClassLoader())).contains(Late.class)));

@@ -156,7 +156,8 @@ public class Functions {
         once(() -> new Functions().many((byte) -1, 2.5, '\uffff', 3.5f, "e", -1L << 40, 4, (short) -5, true, 6, 7, 8, 9,
             10, 11, null, 12.5f, -13));
         hot(() -> all(construct(Base.class, 0), construct(Base.class, 1), construct(Base.class, 2)));
-        for (Class<?> type : List.of(Base.class, Greeter.class, AbstractList.class, int.class, int[].class, Class.class)) {
+        for (Class<?> type : List.of(Base.class, Greeter.class, AbstractList.class, int.class, int[].class,
+            Class.class)) {
             once(() -> allocate(type));
         }
         once(() -> member(Derived.class, "greet", "()Ljava/lang/String;", false));
@@ -213,7 +214,8 @@ public class Functions {
             hot(() -> java.util.Arrays.stream(strings(text, 0, text.length())).map(it -> it.equals(text) ? "same" : it)
                 .toArray());
         }
-        once(() -> fromBytes(new byte[] {'a', (byte) 0xc0, (byte) 0x80, (byte) 0xc3, (byte) 0xa9, 0}).chars().toArray());
+        once(() -> fromBytes(new byte[] {'a', (byte) 0xc0, (byte) 0x80, (byte) 0xc3, (byte) 0xa9, 0})
+            .chars().toArray());
         hot(() -> sumCritically(new long[] {1, 2, 1L << 40}));
         ByteBuffer buffer = buffer(8);
         once(() -> all(buffer, buffer.get(1), describeBuffer(buffer), describeBuffer(buffer.asIntBuffer())));

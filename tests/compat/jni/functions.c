@@ -172,7 +172,8 @@ NATIVE(jobject, member, jclass type, jstring java_name, jstring java_descriptor,
 }
 
 NATIVE(jobject, roundTrip, jobject member, jboolean is_field, jboolean is_static) {
-    return is_field ? JNI(ToReflectedField, JNI(FindClass, "java/lang/Integer"), JNI(FromReflectedField, member), is_static)
+    jclass integer = JNI(FindClass, "java/lang/Integer");
+    return is_field ? JNI(ToReflectedField, integer, JNI(FromReflectedField, member), is_static)
                     : JNI(ToReflectedMethod, own, JNI(FromReflectedMethod, member), is_static);
 }
 
