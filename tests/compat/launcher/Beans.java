@@ -66,6 +66,7 @@ public class Beans {
         System.out.println(ManagementFactory.getMemoryMXBean().getHeapMemoryUsage().getUsed() > 10 << 20);
     }
 
+    @SuppressWarnings("deprecation") // JDK 17 has no other way to a thread's id.
     static void threads() throws Exception {
         Object monitor = new Object();
         ReentrantLock lock = new ReentrantLock();

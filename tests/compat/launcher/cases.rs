@@ -11,7 +11,7 @@ use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
 use super::PROBE;
-use crate::harness::{hotspot, merapi};
+use crate::harness::{RELEASE, hotspot, merapi};
 
 /// One test for each group of cases. A case's group is the first word of its name.
 macro_rules! groups {
@@ -49,9 +49,13 @@ fn check_group(group: &str) {
     let jar = tempfile::Builder::new().suffix(".jar").tempfile().unwrap();
     pack(jar.path(), "Manifest-Version: 1.0\nMain-Class: Probe\nPremain-Class: Probe\n");
     let mut failures = String::new();
-    for case in cases().iter().filter(|case| group_of(case) == group) {
+    let applies =
+        |case: &Value| case.get("until").and_then(Value::as_integer).is_none_or(|last| last >= (*RELEASE).into());
+    for case in cases().iter().filter(|case| group_of(case) == group && applies(case)) {
         let (expected, actual) = (observe(hotspot(), case, jar.path()), observe(merapi(), case, jar.path()));
-        assert!(case.get("pattern").is_none() || expected.len() > 1, "{} matches nothing on HotSpot", case["name"]);
+        // The cases are written for JDK 17. Where a later one refuses their options, so must Merapi.
+        let is_vacuous = *RELEASE == 17 && case.get("pattern").is_some() && expected.len() == 1;
+        assert!(!is_vacuous, "{} matches nothing on HotSpot", case["name"]);
         if actual != expected {
             failures += &format!("{}\n  HotSpot: {expected:?}\n  Merapi:  {actual:?}\n", case["name"]);
         }

@@ -57,12 +57,7 @@ fn an_installed_home_runs_the_jdks_tools_on_merapi() {
     let home = installed_home();
     assert_eq!(Path::new(&java_home_of(tool(home.path(), "java"))), home.path().canonicalize().unwrap());
     let mut javac = tool(home.path(), "javac");
-    javac
-        .args(["-J-showversion", "-version"])
-        .assert()
-        .success()
-        .stderr(contains("Merapi"))
-        .stdout(contains("javac 17"));
+    javac.args(["-J-showversion", "-version"]).assert().success().stderr(contains("Merapi")).stdout(contains("javac "));
 }
 
 #[test]
