@@ -112,7 +112,7 @@ fn small_methods_are_inlined_unless_forbidden() {
 
 #[test]
 fn a_failed_speculation_rebuilds_objects_and_locks_and_is_not_repeated() {
-    let log = scene("-XX:+PrintEscapeAnalysis -XX:+CITime", "rare");
+    let log = scene("-XX:+PrintEscapeAnalysis -XX:+CITime -XX:CompileCommand=dontinline,Tiers::rare", "rare");
     log.has(r"new Tiers\$Point in Tiers::rare @ 0   removed").has("deoptimized for unreached: ");
     assert_eq!(log.results()[1], "-42 Point[x=-21, y=-42]");
     assert_eq!(log.count(r"Tiers::rare \(\d+ bytes\)   deoptimized: unreached in Tiers::rare"), 1);
@@ -142,8 +142,8 @@ fn code_that_inlined_a_class_does_not_keep_it_loaded() {
 
 #[test]
 fn a_full_code_cache_is_emptied_and_reused() {
-    let log = scene("-Xcomp -XX:ReservedCodeCacheSize=2496k -XX:+PrintCodeCache -XX:-Inline", "site");
-    log.has("made zombie").has("^CodeCache: size=2496Kb used=").has("full_count=[1-9]");
+    let log = scene("-Xcomp -XX:InitialCodeCacheSize=512k -XX:ReservedCodeCacheSize=1m -XX:+PrintCodeCache", "site");
+    log.has("made zombie").has("^CodeCache: size=1024Kb used=").has("full_count=[1-9]");
 }
 
 #[test]

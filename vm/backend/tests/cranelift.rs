@@ -104,7 +104,7 @@ fn a_conditional_trap_is_one_long_jump_in_its_own_source_range_and_leaves_the_st
         cursor.func.set_srcloc(trap, SourceLoc::new(7));
         cursor.ins().return_(&[]);
     });
-    assert_in_order(&text, &["sub rsp,10h", "mov [rsp],edi", "cmp edi,5; jae near ptr", "ret; ud2"]);
+    assert_in_order(&text, &["sub rsp,10h", "mov [rsp],edi", "cmp edi,5; jae ", "ret; ud2"]);
     let ranges = code.buffer.get_srclocs_sorted().iter().filter(|range| range.loc.bits() == 7);
     assert_eq!(ranges.map(|range| range.end - range.start).collect::<Vec<_>>(), [3 + 6, 2]);
 }
