@@ -5,10 +5,9 @@
 
 use std::ffi::c_int;
 
-// The launcher finds the VM among the executable's exports.
-use merapi_vm as _;
-
 #[unsafe(no_mangle)]
 extern "C" fn main() -> c_int {
+    // The launcher finds the VM among the executable's exports. Only this file names it, so no other tool links it.
+    merapi_vm::prepare_while_single_threaded();
     merapi::java::main()
 }

@@ -52,7 +52,6 @@ fn launch() -> Result<std::convert::Infallible> {
     }
     launch.command.check_jar()?;
 
-    merapi_vm::prepare_while_single_threaded();
     // The process's first thread has a stack that cannot be sized.
     let main = thread::Builder::new().stack_size(launch.command.stack_size + STACK_RESERVE);
     let main = main.spawn(move || run::run(&launch).map(|status| process::exit(status)));
