@@ -74,6 +74,7 @@ public class Probe {
             case "loaders" -> load(count, false);
             case "keepLoaders" -> load(count, true);
             case "threads" -> threads(count);
+            case "idlers" -> idlers(count);
             case "deflate" -> deflate(count);
             case "rss" -> System.out.println("rss " + residentKibibytes());
             case "awaitRss" -> {
@@ -130,6 +131,25 @@ public class Probe {
                 KEPT.add(guest);
             }
         }
+    }
+
+    /** Leaves threads that have each allocated a little. */
+    static void idlers(int count) throws InterruptedException {
+        CountDownLatch allocated = new CountDownLatch(count);
+        for (int i = 0; i < count; i++) {
+            Thread thread = new Thread(() -> {
+                CountDownLatch never = new CountDownLatch(1);
+                allocated.countDown();
+                try {
+                    never.await();
+                } catch (InterruptedException error) {
+                    throw new AssertionError(error);
+                }
+            });
+            thread.setDaemon(true);
+            thread.start();
+        }
+        allocated.await();
     }
 
     /** Collects while each of many threads holds an object in its frame. */

@@ -63,6 +63,15 @@ fn buffer_flags_decide_how_much_of_eden_a_thread_takes() {
 }
 
 #[test]
+fn the_waste_target_shrinks_the_buffers_of_many_threads() {
+    let [thrifty, lavish] = [1, 100].map(|percent| {
+        let run = probe(&format!("{EXACT} -XX:TLABWasteTargetPercent={percent}"), "idlers:300");
+        run.numbers(r"PSYoungGen +total \d+K, used (\d+)K")[0]
+    });
+    assert!(lavish > thrifty + 4 * MIB, "{thrifty} {lavish}");
+}
+
+#[test]
 fn objects_are_promoted_at_the_tenuring_threshold() {
     for threshold in [0, 1, 4] {
         let run = probe(&format!("{EXACT} -XX:MaxTenuringThreshold={threshold}"), "keep:512 young:6");
