@@ -61,6 +61,14 @@ fn an_installed_home_runs_the_jdks_tools_on_merapi() {
 }
 
 #[test]
+fn jshell_evaluates_without_a_debugger() {
+    let home = installed_home();
+    let mut jshell = tool(home.path(), "jshell");
+    jshell.arg(format!("-J-Djava.util.prefs.userRoot={}", home.path().display())).args(["-s", "-"]);
+    jshell.write_stdin("System.out.println(6 * 7)\n/exit\n").assert().success().stdout("42\n");
+}
+
+#[test]
 fn installing_again_keeps_the_users_changes() {
     let home = installed_home();
     let changed = ["lib/jvm.cfg", "lib/extra.so"].map(|file| home.path().join(file));
