@@ -14,6 +14,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Connection {
     pub(crate) socket: PathBuf,
+    pub(crate) pid: u32,
 }
 
 impl Connection {
@@ -27,7 +28,7 @@ impl Connection {
             return refuse("is stopped");
         }
         let socket = process.temporary_folder.join(format!("{SOCKET_PREFIX}{}", process.own_pid));
-        let connection = Connection { socket };
+        let connection = Connection { socket, pid: process.pid };
         // A socket that nothing listens on was left by an earlier process with the same number.
         if UnixStream::connect(&connection.socket).is_err() {
             if !process.awaits_attach_signal() {
@@ -55,7 +56,16 @@ impl Connection {
         let mut stream = UnixStream::connect(&self.socket)?;
         stream.write_all(request.as_bytes())?;
         let mut reply = Vec::new();
-        stream.read_to_end(&mut reply)?;
+        // A command may take long, but a stopped VM would take for ever.
+        stream.set_read_timeout(Some(Duration::from_secs(1)))?;
+        while let Err(error) = stream.read_to_end(&mut reply) {
+            if error.kind() != io::ErrorKind::WouldBlock {
+                return Err(error);
+            }
+            if Process::find(self.pid)?.is_stopped {
+                return Err(io::Error::other(format!("Process {} is stopped", self.pid)));
+            }
+        }
 
         let end_of_status = reply.iter().position(|&byte| byte == b'\n');
         let text =

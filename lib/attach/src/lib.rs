@@ -27,37 +27,49 @@ fn effective_user() -> u32 {
 
 #[cfg(test)]
 mod tests {
-    use std::io::{Read, Write};
+    use std::io::Write;
+    use std::net::Shutdown;
     use std::os::unix::net::UnixStream;
     use std::thread;
 
     use super::*;
 
     fn echo(request: &Request) -> Reply {
-        if request.command == "echo" { Ok(request.arguments.join("|").into()) } else { Err("unknown".to_owned()) }
+        match request.command.as_str() {
+            "echo" => Ok(request.arguments.join("|").into()),
+            "flood" => Ok(vec![b'x'; 16 << 20]),
+            _ => Err("unknown".to_owned()),
+        }
     }
 
     #[test]
     fn requests_and_replies_cross_the_socket() {
         let folder = tempfile::tempdir().unwrap();
         let listener = Listener::bind(folder.path()).unwrap();
-        let connection = Connection { socket: listener.path().to_owned() };
-        thread::scope(|scope| {
-            scope.spawn(|| {
-                for call in (0..2).map(|_| listener.accept().unwrap()) {
-                    let reply = echo(&call.request);
-                    call.reply(reply);
-                }
-            });
-            assert_eq!(connection.execute("echo", &["a", "é"]).unwrap(), Ok("a|é|".into()));
-
-            let (mut newer_client, mut reply) = (UnixStream::connect(listener.path()).unwrap(), String::new());
-            newer_client.write_all(b"2\0").unwrap();
-            newer_client.read_to_string(&mut reply).unwrap();
-            assert_eq!(reply, "101\n");
-
-            assert_eq!(connection.execute("other", &[]).unwrap(), Err("unknown".to_owned()));
+        let connection = Connection { socket: listener.path().to_owned(), pid: std::process::id() };
+        thread::spawn(move || {
+            while let Ok(call) = listener.accept() {
+                let reply = echo(&call.request);
+                call.reply(reply);
+            }
         });
+        let send = |bytes: &[u8]| {
+            let mut client = UnixStream::connect(&connection.socket).unwrap();
+            client.write_all(bytes).unwrap();
+            client
+        };
+        let reply_to = |bytes| {
+            let client = send(bytes);
+            client.shutdown(Shutdown::Write).unwrap();
+            std::io::read_to_string(client).unwrap()
+        };
+        // One client stalls in its request, one never reads a reply that no buffer holds, and one leaves.
+        let _stalled = [send(b"1\0ec"), send(b"1\0flood\0\0\0\0")];
+        drop(send(b"1\0flood\0\0\0\0"));
+        assert_eq!(connection.execute("echo", &["a", "é"]).unwrap(), Ok("a|é|".into()));
+        assert_eq!(reply_to(b"2\0"), "101\n");
+        assert!(reply_to(b"1\0echo\0\0\0cut short").starts_with("-1\nA request is five fields"));
+        assert_eq!(connection.execute("other", &[]).unwrap(), Err("unknown".to_owned()));
     }
 
     #[test]

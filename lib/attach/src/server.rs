@@ -6,13 +6,15 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
-use std::process;
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
+use std::{process, thread};
 
 use crate::{ARGUMENT_COUNT, Reply, SOCKET_PREFIX, TRIGGER_PREFIX, VERSION, effective_user};
 
 const MAX_REQUEST_SIZE: u64 = 64 << 10;
-/// A client that stalls must not keep the others out.
+const STACK_SIZE: usize = 128 << 10;
+/// A client that stalls for this long is dropped.
 const TIMEOUT: Duration = Duration::from_secs(10);
 const BAD_VERSION: &[u8] = b"101\n";
 
@@ -30,8 +32,9 @@ pub fn is_requested(temporary_folder: &Path) -> bool {
         .any(|folder| fs::metadata(folder.join(&name)).is_ok_and(|file| is_trusted(file.uid())))
 }
 
+/// Each client has a thread that reads its request and writes the reply, so one that stalls holds up no other.
 pub struct Listener {
-    socket: UnixListener,
+    calls: Receiver<io::Result<Call>>,
     path: PathBuf,
 }
 
@@ -45,7 +48,9 @@ impl Listener {
         let socket = UnixListener::bind(&staging)?;
         fs::set_permissions(&staging, Permissions::from_mode(0o600))?;
         fs::rename(&staging, &path)?;
-        Ok(Listener { socket, path })
+        let (sender, calls) = mpsc::channel();
+        spawn(move || admit_clients(&socket, &sender))?;
+        Ok(Listener { calls, path })
     }
 
     pub fn path(&self) -> &Path {
@@ -54,40 +59,66 @@ impl Listener {
 
     /// Waits for a well-formed request from a trusted user. Fails only if the socket does.
     pub fn accept(&self) -> io::Result<Call> {
-        loop {
-            let (stream, _) = self.socket.accept()?;
-            if peer_user(&stream).is_some_and(is_trusted)
-                && let Ok(request) = read_request(&stream)
-            {
-                return Ok(Call { request, stream });
-            }
-        }
+        self.calls.recv().map_err(io::Error::other)?
     }
 }
 
 pub struct Call {
     pub request: Request,
-    stream: UnixStream,
+    replies: Sender<Reply>,
 }
 
 impl Call {
-    pub fn reply(mut self, reply: Reply) {
-        // The client may have left.
-        let _ = self.stream.write_all(&match reply {
-            Ok(text) => [b"0\n", &text[..]].concat(),
-            Err(cause) => format!("-1\n{cause}\n").into_bytes(),
-        });
+    pub fn reply(self, reply: Reply) {
+        // The client's thread waits for this.
+        let _ = self.replies.send(reply);
     }
 }
 
-fn read_request(mut stream: &UnixStream) -> io::Result<Request> {
+fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    thread::Builder::new().name("Attach I/O".to_owned()).stack_size(STACK_SIZE).spawn(work).map(drop)
+}
+
+fn admit_clients(socket: &UnixListener, calls: &Sender<io::Result<Call>>) {
+    loop {
+        let stream = match socket.accept() {
+            Ok((stream, _)) => stream,
+            Err(error) => return drop(calls.send(Err(error))),
+        };
+        if peer_user(&stream).is_some_and(is_trusted) {
+            let calls = calls.clone();
+            // A client that has left, or that there is no thread for, is hung up on.
+            let _ = spawn(move || drop(serve(&stream, &calls)));
+        }
+    }
+}
+
+fn serve(mut stream: &UnixStream, calls: &Sender<io::Result<Call>>) -> io::Result<()> {
     stream.set_read_timeout(Some(TIMEOUT))?;
-    let mut fields = BufReader::new(stream.take(MAX_REQUEST_SIZE)).split(0);
+    stream.set_write_timeout(Some(TIMEOUT))?;
+    let reply = match read_request(stream) {
+        Ok(request) => {
+            let (replies, reply) = mpsc::channel();
+            calls.send(Ok(Call { request, replies })).map_err(|_| io::ErrorKind::BrokenPipe)?;
+            reply.recv().map_err(io::Error::other)?
+        }
+        Err(error) if error.kind() == io::ErrorKind::Unsupported => return stream.write_all(BAD_VERSION),
+        Err(_) => Err(format!("A request is five fields that each end in NUL, in at most {MAX_REQUEST_SIZE} bytes")),
+    };
+    stream.write_all(&match reply {
+        Ok(text) => [b"0\n", &text[..]].concat(),
+        Err(cause) => format!("-1\n{cause}\n").into_bytes(),
+    })
+}
+
+fn read_request(stream: &UnixStream) -> io::Result<Request> {
+    let mut input = BufReader::new(stream.take(MAX_REQUEST_SIZE));
     let mut field = || -> io::Result<String> {
-        Ok(String::from_utf8_lossy(&fields.next().ok_or(io::ErrorKind::UnexpectedEof)??).into_owned())
+        let mut bytes = Vec::new();
+        input.read_until(0, &mut bytes)?;
+        Ok(String::from_utf8_lossy(bytes.strip_suffix(&[0]).ok_or(io::ErrorKind::UnexpectedEof)?).into_owned())
     };
     if field()? != VERSION {
-        stream.write_all(BAD_VERSION)?;
         return Err(io::ErrorKind::Unsupported.into());
     }
     Ok(Request { command: field()?, arguments: [field()?, field()?, field()?] })

@@ -1,6 +1,6 @@
 //! What reading the options has to say, kept apart from saying it.
 
-use std::io::{self, Write};
+use merapi_log::Stream;
 
 /// Why the VM must not start. The cause is on the [`Console`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,22 +9,6 @@ pub enum Stop {
     Invalid,
     /// The process exits with this status.
     Exit(i32),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stream {
-    Out,
-    Err,
-}
-
-impl Stream {
-    pub fn write(self, text: &str) {
-        // A closed stream is no reason to stop the program.
-        let _ = match self {
-            Stream::Out => io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()),
-            Stream::Err => io::stderr().write_all(text.as_bytes()),
-        };
-    }
 }
 
 #[derive(Debug, Default)]

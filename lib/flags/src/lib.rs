@@ -19,10 +19,10 @@ mod value;
 mod words;
 
 pub use compile_commands::CompileCommands;
-pub use console::{Console, Stop, Stream};
+pub use console::{Console, Stop};
 pub use flags::{Flag, FlagType, Flags, Origin, SetError};
 pub use host::Host;
-pub use merapi_log::{self as log, parse_size};
+pub use merapi_log::{self as log, Stream, parse_size};
 pub use options::{Agent, Assertions, ExecutionMode, Fate, OptionRecord, Sharing, Source, VmOptions};
 pub use release::JdkRelease;
 pub use table::{Audience, Effect, FlagId, Spec, flag};

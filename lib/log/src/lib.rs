@@ -10,6 +10,7 @@ mod config;
 mod decorator;
 mod output;
 mod size;
+mod stream;
 mod tag;
 
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
@@ -20,6 +21,7 @@ pub use config::{ConfigError, LogConfig, help};
 pub use decorator::{local_time, uptime};
 use output::Output;
 pub use size::parse_size;
+pub use stream::{Stream, redirect};
 pub use tag::{Level, Tag};
 
 /// The most talkative level of any selection, so that most messages are dropped after one comparison.

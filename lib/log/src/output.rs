@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::config::{OutputConfig, Target};
 use crate::decorator::{self, Columns};
-use crate::{ConfigError, Level, Tag};
+use crate::{ConfigError, Level, Stream, Tag};
 
 pub(crate) struct Output {
     pub config: OutputConfig,
@@ -15,16 +15,15 @@ pub(crate) struct Output {
 }
 
 enum Sink {
-    Stdout,
-    Stderr,
+    Stream(Stream),
     File(LogFile),
 }
 
 impl Output {
     pub fn open(config: &OutputConfig) -> Result<Output, ConfigError> {
         let sink = match &config.target {
-            Target::Stdout => Sink::Stdout,
-            Target::Stderr => Sink::Stderr,
+            Target::Stdout => Sink::Stream(Stream::Out),
+            Target::Stderr => Sink::Stream(Stream::Err),
             Target::File(pattern) => {
                 let started = decorator::local_time(c"%Y-%m-%d_%H-%M-%S");
                 let path = pattern.replace("%p", &process::id().to_string()).replace("%t", &started);
@@ -48,7 +47,7 @@ impl Output {
     pub fn rotate(&self) -> io::Result<()> {
         match &mut self.state.lock().unwrap_or_else(PoisonError::into_inner).1 {
             Sink::File(file) => file.rotate(),
-            Sink::Stdout | Sink::Stderr => Ok(()),
+            Sink::Stream(_) => Ok(()),
         }
     }
 
@@ -59,12 +58,11 @@ impl Output {
     pub fn write(&self, tags: &[Tag], level: Level, message: &str) {
         let (columns, sink) = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let lines = columns.decorate(tags, level, message);
-        // A full disk or a closed pipe must not stop the program.
-        let _ = match sink {
-            Sink::Stdout => io::stdout().write_all(lines.as_bytes()),
-            Sink::Stderr => io::stderr().write_all(lines.as_bytes()),
-            Sink::File(file) => file.write(lines.as_bytes()),
-        };
+        match sink {
+            Sink::Stream(stream) => stream.write(&lines),
+            // A full disk must not stop the program.
+            Sink::File(file) => _ = file.write(lines.as_bytes()),
+        }
     }
 }
 

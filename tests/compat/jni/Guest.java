@@ -15,6 +15,6 @@ public class Guest {
         if (Boolean.getBoolean("exit")) {
             System.exit(5);
         }
-        return 42;
+        return Integer.getInteger("result", 42);
     }
 }

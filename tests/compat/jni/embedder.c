@@ -3,12 +3,28 @@
 #include <dlfcn.h>
 #include <jni.h>
 #include <stdio.h>
+#include <string.h>
 
 #define MAX_OPTIONS 8
 
 static void on_exit_call(jint status) {
     printf("exit hook %d\n", status);
     fflush(stdout);
+}
+
+static void on_abort(void) {
+    puts("abort hook");
+    fflush(stdout);
+}
+
+static jint on_print(FILE *file, const char *format, va_list arguments) {
+    char text[1024];
+    int length = vsnprintf(text, sizeof text, format, arguments);
+    if (strstr(text, "giving up") != NULL || strstr(text, "Too small") != NULL) {
+        puts("print hook");
+        fflush(stdout);
+    }
+    return length;
 }
 
 int main(int count, char **arguments) {
@@ -19,11 +35,12 @@ int main(int count, char **arguments) {
     }
     jint (*create)(JavaVM **, JNIEnv **, JavaVMInitArgs *) = dlsym(library, "JNI_CreateJavaVM");
     jint (*created)(JavaVM **, jsize, jsize *) = dlsym(library, "JNI_GetCreatedJavaVMs");
-    JavaVMOption options[MAX_OPTIONS] = {{"exit", on_exit_call}, {"-Xunheard-of", NULL}};
-    for (int index = 2; index < count && index < MAX_OPTIONS; index++) {
-        options[index].optionString = arguments[index];
+    JavaVMOption options[MAX_OPTIONS] = {{"exit", on_exit_call}, {"-Xunheard-of", NULL}, {"abort", on_abort}};
+    options[3] = (JavaVMOption){"vfprintf", on_print};
+    for (int index = 2; index < count && index + 2 < MAX_OPTIONS; index++) {
+        options[index + 2].optionString = arguments[index];
     }
-    JavaVMInitArgs settings = {JNI_VERSION_1_8, count, options, JNI_TRUE};
+    JavaVMInitArgs settings = {JNI_VERSION_1_8, count + 2, options, JNI_TRUE};
     JavaVM *vm, *found;
     JNIEnv *env;
     jsize vms;
@@ -35,8 +52,12 @@ int main(int count, char **arguments) {
 
     jclass guest = (*env)->FindClass(env, "Guest");
     jmethodID run = (*env)->GetStaticMethodID(env, guest, "run", "()I");
-    printf("result: %d\n", (*env)->CallStaticIntMethod(env, guest, run));
+    jint result = (*env)->CallStaticIntMethod(env, guest, run);
+    printf("result: %d\n", result);
     fflush(stdout);
+    if (result < 0) {
+        (*env)->FatalError(env, "giving up");
+    }
     printf("destroyed: %d\n", (*vm)->DestroyJavaVM(vm));
     return 0;
 }

@@ -147,12 +147,25 @@ fn every_import_of_the_jdk_is_exported() {
 
 #[test]
 fn a_program_embeds_the_vm_as_it_does_hotspot() {
-    for (option, code) in [("-Dexit=false", 0), ("-Dexit=true", 5)] {
+    for (option, code) in
+        [("-Dexit=false", Some(0)), ("-Dexit=true", Some(5)), ("-Xmx1k", Some(1)), ("-Dresult=-1", None)]
+    {
         let run = |library: &Path| {
             let class_path = format!("-Djava.class.path={}", BUILT.display());
-            let run = command(&BUILT.join("embedder")).arg(library).args([&class_path, option]).assert().code(code);
+            let folder = TempDir::new().unwrap();
+            let run =
+                command(&BUILT.join("embedder")).current_dir(&folder).arg(library).args([&class_path, option]).assert();
+            assert_eq!(run.get_output().status.code(), code, "{option}");
             String::from_utf8_lossy(&[&run.get_output().stdout[..], &run.get_output().stderr].concat()).into_owned()
         };
         assert_eq!(run(&libjvm()), run(&JDK.join("lib/server/libjvm.so")));
     }
+}
+
+#[test]
+fn jpype_embeds_the_vm() {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/compat/jni/embedder.py");
+    let mut python = command("/usr/bin/python3".as_ref());
+    let run = python.env("CLASSPATH", "/usr/share/java/org.jpype.jar").arg(script).arg(libjvm()).assert().success();
+    run.stdout("Merapi\n['ccc', 'bb', 'a']\n499500\nfrom Java's thread\nFor input string: \"x\"\n");
 }

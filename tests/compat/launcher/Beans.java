@@ -30,6 +30,7 @@ public class Beans {
         switch (args[0]) {
             case "memory" -> memory();
             case "threads" -> threads();
+            case "contention" -> contention();
             default -> server();
         }
     }
@@ -104,6 +105,29 @@ public class Beans {
         long allocated = THREADS.getCurrentThreadAllocatedBytes();
         retained.add(new byte[1 << 20]);
         System.out.println((THREADS.getCurrentThreadAllocatedBytes() - allocated) >> 20);
+    }
+
+    @SuppressWarnings("deprecation") // JDK 17 has no other way to a thread's id.
+    static void contention() throws Exception {
+        Thread late = new Thread(() -> {
+            synchronized (retained) {
+                retained.add(new byte[8 << 20]);
+            }
+        });
+        long self = Thread.currentThread().getId();
+        System.out.println(THREADS.isThreadContentionMonitoringEnabled() + " " + THREADS.getThreadInfo(self).getWaitedTime());
+        THREADS.setThreadContentionMonitoringEnabled(true);
+        long allocated = THREADS.getTotalThreadAllocatedBytes();
+        synchronized (retained) {
+            late.start();
+            while (late.getState() != Thread.State.BLOCKED) Thread.yield();
+            Thread.sleep(60);
+            ThreadInfo blocked = THREADS.getThreadInfo(late.getId());
+            System.out.println((blocked.getBlockedTime() >= 50) + " " + blocked.getWaitedTime());
+            System.out.println(THREADS.getThreadInfo(self).getWaitedTime() >= 50);
+        }
+        late.join();
+        System.out.println(THREADS.getTotalThreadAllocatedBytes() - allocated >= 8 << 20);
     }
 
     static synchronized void lockInClassMonitor(ReentrantLock lock) {

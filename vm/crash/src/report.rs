@@ -9,16 +9,17 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering::SeqCst};
 
 use merapi_flags::flag;
-use merapi_runtime::options;
+use merapi_runtime::{options, shutdown};
 
 use crate::{Fault, commands, sections};
 
 static REPORTER: AtomicI32 = AtomicI32::new(0);
 static FIRST_FAULT: OnceLock<Fault> = OnceLock::new();
 static NEXT_STEP: AtomicUsize = AtomicUsize::new(0);
+static HAS_ANNOUNCED: AtomicBool = AtomicBool::new(false);
 static LOG: OnceLock<(File, Option<PathBuf>)> = OnceLock::new();
 
 pub(crate) fn has_begun() -> bool {
@@ -122,5 +123,9 @@ pub(crate) fn write_and_die(fault: &Fault) -> ! {
     }
     let fault = FIRST_FAULT.get_or_init(|| *fault);
     while !flags.get(flag::SuppressFatalErrorMessage) && run_step(NEXT_STEP.fetch_add(1, SeqCst), fault).is_some() {}
+    // A hook that faults is not called again.
+    if !HAS_ANNOUNCED.swap(true, SeqCst) {
+        shutdown::announce_abort();
+    }
     die()
 }

@@ -25,7 +25,7 @@ use merapi_flags::ExecutionMode;
 use merapi_runtime::{hooks, options, shutdown};
 pub use queue::waiting;
 pub use registry::name_all_for_profilers;
-pub use report::{setbacks, totals};
+pub use report::{latest, setbacks, totals};
 
 /// Puts the tiering policy in charge. Compiler threads start when there is work for them.
 pub fn start() {

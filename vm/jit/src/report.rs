@@ -42,6 +42,26 @@ struct Totals {
     invalidations: u32,
     skipped: BTreeMap<String, u32>,
     times_full: u32,
+    last_compiled: Latest,
+    last_skipped: Latest,
+}
+
+/// A compilation as `jstat` names it. The text outlives the class.
+struct Latest {
+    name: Vec<u8>,
+    bytecode_size: usize,
+    kind: u8,
+}
+
+impl Latest {
+    const NONE: Latest = Latest { name: Vec::new(), bytecode_size: 0, kind: 0 };
+
+    fn set(&mut self, label: &Label) {
+        let method = label.body.method();
+        self.name.clear();
+        [method.class().name(), b" ", method.name()].iter().for_each(|part| self.name.extend_from_slice(part));
+        (self.bytecode_size, self.kind) = (label.body.bytecode().len(), 1 + u8::from(label.osr_bci.is_some()));
+    }
 }
 
 static TOTALS: Mutex<Totals> = Mutex::new(Totals {
@@ -51,6 +71,8 @@ static TOTALS: Mutex<Totals> = Mutex::new(Totals {
     invalidations: 0,
     skipped: BTreeMap::new(),
     times_full: 0,
+    last_compiled: Latest::NONE,
+    last_skipped: Latest::NONE,
 });
 
 pub(crate) fn print(text: &str) {
@@ -89,11 +111,15 @@ pub(crate) fn event(label: &Label, suffix: &str) {
 
 pub(crate) fn skipped(label: &Label, reason: &str) {
     event(label, &format!("   COMPILE SKIPPED: {reason}"));
-    *TOTALS.lock().skipped.entry(reason.to_owned()).or_default() += 1;
+    let mut totals = TOTALS.lock();
+    totals.last_skipped.set(label);
+    *totals.skipped.entry(reason.to_owned()).or_default() += 1;
 }
 
 pub(crate) fn compiled(code: &Code, bytecode_size: usize, time: Duration) {
-    let totals = &mut TOTALS.lock().levels[usize::from(code.level)];
+    let mut all = TOTALS.lock();
+    all.last_compiled.set(code);
+    let totals = &mut all.levels[usize::from(code.level)];
     *(if code.osr_bci.is_some() { &mut totals.loops } else { &mut totals.methods }) += 1;
     totals.bytecode += bytecode_size;
     totals.code += code.blob.size();
@@ -177,6 +203,13 @@ pub fn totals() -> (u64, Duration) {
 pub fn setbacks() -> (u64, u64) {
     let totals = TOTALS.lock();
     (totals.skipped.values().sum::<u32>().into(), totals.invalidations.into())
+}
+
+/// The name, the bytecode's size and the kind of the last compilation, and of the last one given up.
+pub fn latest() -> [(String, usize, u8); 2] {
+    let totals = TOTALS.lock();
+    [&totals.last_compiled, &totals.last_skipped]
+        .map(|it| (String::from_utf8_lossy(&it.name).into_owned(), it.bytecode_size, it.kind))
 }
 
 fn times(totals: &Totals) -> String {

@@ -15,6 +15,7 @@ mod system;
 mod unsupported;
 
 pub use jni::java_vm::{set_java_vm, supports_version};
+pub use jni::printing::{PrintHook, set_print_hook};
 use merapi_runtime::hooks::{self, NativeBinding};
 use merapi_runtime::{Handle, JavaResult, MethodRef, Thread};
 

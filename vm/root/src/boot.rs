@@ -30,6 +30,7 @@ pub(crate) fn start(options: VmOptions) -> Result<Thread, String> {
     merapi_service::start(merapi_service::Compilers {
         totals: merapi_jit::totals,
         setbacks: merapi_jit::setbacks,
+        latest: merapi_jit::latest,
         queue: merapi_jit::waiting,
         name_code: merapi_jit::name_all_for_profilers,
     });

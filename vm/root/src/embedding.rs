@@ -1,11 +1,14 @@
 //! What a program that embeds the VM may leave unsaid, or ask for, beyond a launcher's options.
 
 use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::mem::transmute;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use jni_sys::JavaVMOption;
+use merapi_natives::PrintHook;
+use merapi_runtime::shutdown;
 
 /// The file that holds the VM, by the path under which it was loaded.
 fn own_path() -> Option<&'static Path> {
@@ -27,11 +30,17 @@ pub(crate) fn java_home() -> Option<PathBuf> {
 }
 
 /// # Safety
-/// If the option is `exit`, its `extraInfo` is null or a `void (*)(jint)`.
+/// If the option is `exit`, `abort` or `vfprintf`, its `extraInfo` is null or the function that JNI specifies.
 pub(crate) unsafe fn take_hook(text: &OsStr, option: &JavaVMOption) {
-    if text == "exit" {
-        // SAFETY: the caller's contract.
-        let hook = unsafe { std::mem::transmute::<*mut c_void, Option<extern "C" fn(c_int)>>(option.extraInfo) };
-        merapi_runtime::shutdown::set_exit_hook(hook);
+    let hook = option.extraInfo;
+    // SAFETY: the caller's contract.
+    unsafe {
+        match text.as_bytes() {
+            b"exit" => shutdown::set_exit_hook(transmute::<*mut c_void, Option<extern "C" fn(c_int)>>(hook)),
+            _ if hook.is_null() => {}
+            b"abort" => shutdown::set_abort_hook(transmute::<*mut c_void, extern "C" fn()>(hook)),
+            b"vfprintf" => merapi_natives::set_print_hook(transmute::<*mut c_void, PrintHook>(hook)),
+            _ => {}
+        }
     }
 }

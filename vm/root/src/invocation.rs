@@ -9,7 +9,7 @@ use jni_sys::{JNI_EDETACHED, JNI_EEXIST, JNI_EINVAL, JNI_ENOMEM, JNI_ERR, JNI_EV
 use jni_sys::{JavaVM, JavaVMAttachArgs, JavaVMInitArgs, jint, jsize};
 use merapi_flags::{Host, Stop, VmOptions};
 use merapi_runtime::threading::lifecycle;
-use merapi_runtime::{GlobalHandle, Handle, JavaResult, JavaThread, Thread};
+use merapi_runtime::{GlobalHandle, Handle, JavaResult, JavaThread, Thread, shutdown};
 
 use crate::{boot, embedding};
 
@@ -104,17 +104,18 @@ pub unsafe extern "C" fn JNI_CreateJavaVM(
     let host = Host { java_home, ignores_unrecognized: arguments.ignoreUnrecognized, ..Host::detect() };
     let options = match VmOptions::start(&texts, &host) {
         Ok(options) => options,
-        Err(Stop::Exit(status)) => std::process::exit(status),
+        Err(Stop::Exit(0)) => std::process::exit(0),
+        Err(Stop::Exit(status)) => {
+            shutdown::announce_abort();
+            std::process::exit(status)
+        }
         Err(Stop::Invalid) => {
             LIFE.store(NOT_CREATED, Ordering::SeqCst);
             return JNI_EINVAL;
         }
     };
     merapi_natives::set_java_vm(java_vm());
-    let thread = boot::start(options).unwrap_or_else(|cause| {
-        println!("Error occurred during initialization of VM\n{cause}");
-        std::process::exit(1)
-    });
+    let thread = boot::start(options).unwrap_or_else(|cause| shutdown::fail_to_start(&cause));
     LIFE.store(CREATED, Ordering::SeqCst);
     // SAFETY: the caller's contract.
     unsafe { (*vm, *env) = (java_vm(), thread.return_to_native().address() as *mut c_void) };

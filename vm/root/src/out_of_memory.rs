@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use merapi_flags::flag;
+use merapi_flags::{flag, log};
 use merapi_runtime::{Thread, exceptions, options, shutdown};
 
 pub(crate) fn install() {
@@ -16,20 +16,20 @@ fn act(thread: &mut Thread, message: &str) {
     }
     let flags = &options().flags;
     if flags.get(flag::HeapDumpOnOutOfMemoryError) {
-        println!("java.lang.OutOfMemoryError: {message}");
+        log::say!(Out, "java.lang.OutOfMemoryError: {message}");
         merapi_service::dump_heap(thread);
     }
     let commands = flags.get(flag::OnOutOfMemoryError);
     if !commands.is_empty() {
-        println!("#\n# java.lang.OutOfMemoryError: {message}\n# -XX:OnOutOfMemoryError=\"{commands}\"");
+        log::say!(Out, "#\n# java.lang.OutOfMemoryError: {message}\n# -XX:OnOutOfMemoryError=\"{commands}\"");
         thread.blocked(|| merapi_crash::commands::run_all(&commands));
     }
     if flags.get(flag::CrashOnOutOfMemoryError) {
-        println!("Aborting due to java.lang.OutOfMemoryError: {message}");
+        log::say!(Out, "Aborting due to java.lang.OutOfMemoryError: {message}");
         merapi_runtime::fatal(&format!("OutOfMemory encountered: {message}"));
     }
     if flags.get(flag::ExitOnOutOfMemoryError) {
-        println!("Terminating due to java.lang.OutOfMemoryError: {message}");
+        log::say!(Out, "Terminating due to java.lang.OutOfMemoryError: {message}");
         shutdown::halt(thread, 3);
     }
 }

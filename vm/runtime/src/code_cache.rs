@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 
-use merapi_flags::flag;
+use merapi_flags::{flag, log};
 use merapi_heap::memory::Mapping;
 use merapi_layout::address_map::CODE_CACHE;
 use parking_lot::Mutex;
@@ -251,7 +251,7 @@ pub fn name_for_profilers(start: usize, size: usize, name: impl FnOnce() -> Stri
         let path = format!("/tmp/perf-{}.map", std::process::id());
         let _ = std::fs::remove_file(&path);
         let file = File::options().append(true).create_new(true).mode(0o600).open(&path);
-        file.inspect_err(|error| eprintln!("Could not create {path}: {error}")).ok()
+        file.inspect_err(|error| log::say!(Err, "Could not create {path}: {error}")).ok()
     };
     if (wanted() || IS_PERF_MAP_REQUESTED.load(Ordering::Relaxed))
         && let Some(mut file) = PERF_MAP.get_or_init(open).as_ref()

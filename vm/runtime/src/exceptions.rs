@@ -162,8 +162,7 @@ pub fn stack_overflow(thread: &mut Thread) -> Thrown {
 #[cold]
 pub fn out_of_memory(thread: &mut Thread, message: &str) -> Thrown {
     let Some(reserve) = RESERVE.get() else {
-        println!("Error occurred during initialization of VM\njava.lang.OutOfMemoryError: {message}");
-        std::process::exit(1)
+        crate::shutdown::fail_to_start(&format!("java.lang.OutOfMemoryError: {message}"))
     };
     if let Some(action) = ON_OUT_OF_MEMORY.get() {
         action(thread, message);
@@ -210,7 +209,7 @@ pub fn print(thread: &mut Thread, exception: Handle) {
     let arguments = [Value::from(exception)];
     if invoke::call_virtual_named(thread, known::THROWABLE.get(), "printStackTrace", "()V", &arguments).is_err() {
         thread.take_exception();
-        eprint!("{}", describe(thread, exception));
+        merapi_flags::Stream::Err.write(&describe(thread, exception));
     }
 }
 

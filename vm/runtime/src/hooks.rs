@@ -53,7 +53,7 @@ pub trait Natives: Sync {
     fn attach_agent(&self, thread: &mut Thread, library: &str, is_path: bool, options: &str) -> Result<i32, String>;
 }
 
-/// Hears of the events that can make compiled code or cached metadata wrong.
+/// Hears of the events that can make compiled code or cached metadata wrong, and of full collections.
 pub trait Listener: Sync {
     /// `class` has entered the [hierarchy](crate::linking::hierarchy), and has no instance yet.
     fn class_linked(&self, _thread: &mut Thread, _class: ClassRef) {}
@@ -66,6 +66,11 @@ pub trait Listener: Sync {
 
     /// These classes are about to be freed. Their metadata is still readable, and `is_unloading` is true of each.
     fn classes_unloading(&self, _stopped: &Stopped, _classes: &[ClassRef]) {}
+
+    /// A full collection is about to run, on a heap that can be walked.
+    fn full_collection_starting(&self, _stopped: &Stopped) {}
+
+    fn full_collection_ended(&self, _stopped: &Stopped) {}
 }
 
 /// A class file that agents have changed.

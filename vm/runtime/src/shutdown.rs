@@ -1,13 +1,16 @@
 //! The end of the VM, once the library's shutdown hooks have run or been skipped.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use merapi_flags::log;
 use parking_lot::Mutex;
 
 use crate::{Thread, safepoint};
 
 static ACTIONS: Mutex<Vec<fn(&mut Thread)>> = Mutex::new(Vec::new());
 static EXIT_HOOK: Mutex<Option<extern "C" fn(i32)>> = Mutex::new(None);
+static ABORT_HOOK: OnceLock<extern "C" fn()> = OnceLock::new();
 static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
 
 /// Adds something to do just before the VM ends. The latest addition runs first.
@@ -36,4 +39,20 @@ pub fn halt(thread: &mut Thread, status: i32) -> ! {
     let hook = *EXIT_HOOK.lock();
     hook.inspect(|hook| hook(status));
     std::process::exit(status)
+}
+
+/// Sets the function with which an embedding program hears that the VM has failed.
+pub fn set_abort_hook(hook: extern "C" fn()) {
+    ABORT_HOOK.get_or_init(|| hook);
+}
+
+/// The last step before a failure ends the process. It takes no lock.
+pub fn announce_abort() {
+    ABORT_HOOK.get().inspect(|hook| hook());
+}
+
+pub fn fail_to_start(cause: &str) -> ! {
+    log::say!(Out, "Error occurred during initialization of VM\n{cause}");
+    announce_abort();
+    std::process::exit(1)
 }

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use merapi_flags::flag;
+use merapi_flags::{flag, log};
 
 use crate::threading::event::Event;
 use crate::threading::lifecycle;
@@ -116,6 +116,7 @@ fn dispatch(thread: &mut Thread, signal: c_int) {
         SIGNAL.load(thread).and_then(|class| invoke::call_named(thread, class, "dispatch", "(I)V", &[signal.into()]));
     if let Err(thrown) = dispatched {
         let exception = thread.catch(thrown);
-        eprint!("Signal {signal} could not be given to its handler: {}", exceptions::describe(thread, exception));
+        let cause = exceptions::describe(thread, exception);
+        log::say!(Err, "Signal {signal} could not be given to its handler: {}", cause.trim_end());
     }
 }

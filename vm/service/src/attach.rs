@@ -37,7 +37,7 @@ pub fn listen(thread: &mut Thread) -> JavaResult<()> {
     lifecycle::start_service(thread, "Attach Listener", move |thread| {
         while let Ok(call) = thread.blocked(|| listener.accept()) {
             let reply = thread.scope(|thread| answer(thread, &call.request));
-            thread.blocked(|| call.reply(reply));
+            call.reply(reply);
         }
         remove_socket();
     })
@@ -49,18 +49,18 @@ pub fn remove_socket() {
     }
 }
 
-fn load_agent(thread: &mut Thread, [library, is_path, options]: &[String; 3]) -> commands::Outcome {
+pub fn load_agent(thread: &mut Thread, library: &str, is_path: bool, options: &str) -> commands::Outcome {
     if !flags().get(flag::EnableDynamicAgentLoading) {
         return Err(
             "Dynamic agent loading is not enabled. Use -XX:+EnableDynamicAgentLoading to launch target VM.".to_owned()
         );
     }
-    let status = hooks::natives().attach_agent(thread, library, is_path == "true", options)?;
+    let status = hooks::natives().attach_agent(thread, library, is_path, options)?;
     Ok(format!("return code: {status}\n"))
 }
 
 fn answer(thread: &mut Thread, request: &Request) -> Reply {
-    let [first, second, _] = &request.arguments;
+    let [first, second, third] = &request.arguments;
     match request.command.as_str() {
         // `jcmd` prints a failure like any other output.
         "jcmd" => Ok(commands::execute(thread, first)
@@ -73,7 +73,7 @@ fn answer(thread: &mut Thread, request: &Request) -> Reply {
             )?;
             if second.is_empty() { Ok(histogram) } else { save_histogram(second, &histogram) }
         }
-        "load" => load_agent(thread, &request.arguments),
+        "load" => load_agent(thread, first, second == "true", third),
         "dumpheap" => heap_dump::operation(thread, &request.arguments),
         "properties" => commands::execute(thread, "VM.system_properties"),
         "agentProperties" => commands::serialized_properties(thread, "serializeAgentPropertiesToByteArray"),

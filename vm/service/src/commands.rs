@@ -4,13 +4,16 @@ use std::collections::HashMap;
 use std::ffi::CStr;
 use std::fmt::Write;
 
-use merapi_flags::{Origin, SetError, log};
+use merapi_flags::{Origin, SetError, log, split_quoted};
 use merapi_runtime::gc::{self, Cause};
-use merapi_runtime::{JavaResult, KnownClass, Thread, code_cache, exceptions, invoke, known, objects, options};
+use merapi_runtime::{
+    JavaResult, KnownClass, Thread, Value, code_cache, exceptions, invoke, known, objects, options, strings,
+};
 
-use crate::{counters, flags, heap_dump, reports, service, thread_dump};
+use crate::{MANAGEMENT_AGENT, attach, counters, flags, heap_dump, reports, service, thread_dump};
 
 static VM_SUPPORT: KnownClass = KnownClass::new("jdk/internal/vm/VMSupport");
+static MODULES: KnownClass = KnownClass::new("jdk/internal/module/Modules");
 
 /// The output, or why there is none.
 pub type Outcome = Result<String, String>;
@@ -33,6 +36,11 @@ const fn command(
 }
 
 impl Command {
+    /// A JMX client may not load code or open ports.
+    pub fn is_for_bean(&self) -> bool {
+        !["JVMTI.", "ManagementAgent."].iter().any(|subject| self.name.to_bytes().starts_with(subject.as_bytes()))
+    }
+
     /// The bean is told of all parameters as one repeatable argument.
     pub fn argument_count(&self) -> i32 {
         i32::from(!self.parameters.is_empty())
@@ -74,6 +82,36 @@ pub static COMMANDS: &[Command] = &[
     command(c"GC.run_finalization", &[], c"Run pending finalizers.", |thread, _| {
         let ran = invoke::call_named(thread, known::SYSTEM.get(), "runFinalization", "()V", &[]);
         caught(thread, ran).map(|_| String::new())
+    }),
+    command(
+        c"JVMTI.agent_load",
+        &["library"],
+        c"Load an agent: JVMTI.agent_load JAR-OR-LIBRARY [OPTIONS]",
+        |thread, arguments| match *arguments {
+            [path, ref options @ ..] if path.ends_with(".jar") => {
+                attach::load_agent(thread, "instrument", false, &[&[path], options].concat().join("="))
+            }
+            [path, ref options @ ..] => attach::load_agent(thread, path, true, &options.join(" ")),
+            [] => Err("The argument 'library path' is mandatory.".to_owned()),
+        },
+    ),
+    command(
+        c"ManagementAgent.start",
+        &["setting"],
+        c"Start remote JMX: ManagementAgent.start jmxremote.port=PORT [KEY=VALUE...], with keys of com.sun.management",
+        |thread, settings| {
+            let properties: Vec<_> = settings.iter().map(|setting| format!("com.sun.management.{setting}")).collect();
+            call_jmx_agent(thread, "startRemoteManagementAgent", "(Ljava/lang/String;)V", Some(&properties.join(",")))
+        },
+    ),
+    command(c"ManagementAgent.start_local", &[], c"Start JMX for this machine's consoles.", |thread, _| {
+        call_jmx_agent(thread, "startLocalManagementAgent", "()V", None)
+    }),
+    command(c"ManagementAgent.status", &[], c"Print the addresses and settings of JMX.", |thread, _| {
+        call_jmx_agent(thread, "getManagementAgentStatus", "()Ljava/lang/String;", None)
+    }),
+    command(c"ManagementAgent.stop", &[], c"Stop remote JMX.", |thread, _| {
+        call_jmx_agent(thread, "stopRemoteManagementAgent", "()V", None)
     }),
     command(
         c"Thread.print",
@@ -132,7 +170,8 @@ pub fn find(name: &str) -> Result<&'static Command, String> {
 /// Runs each line of `lines`.
 pub fn execute(thread: &mut Thread, lines: &str) -> Outcome {
     let run_line = |line: &str| {
-        let words: Vec<_> = line.split_whitespace().collect();
+        let words = split_quoted(line.as_bytes()).ok_or("Format error in diagnostic command arguments")?;
+        let words: Vec<_> = words.iter().filter_map(|word| word.to_str()).collect();
         let Some((name, arguments)) = words.split_first() else { return Ok(String::new()) };
         let command = find(name)?;
         if command.parameters.first().is_some_and(|first| !first.starts_with('-')) {
@@ -179,7 +218,7 @@ fn configure_log(settings: &[&str]) -> Outcome {
             ("list", _) => return Ok(format!("Log output configuration:\n{}", log::describe())),
             ("rotate", _) => return log::rotate().map(|()| String::new()).map_err(|error| error.to_string()),
             ("disable", _) => return reconfigure_log("disable"),
-            (_, Some(index)) => fields[index] = value.trim_matches(['"', '\'']),
+            (_, Some(index)) => fields[index] = value,
             (_, None) => return Err(format!("Unknown argument '{key}' in diagnostic command.")),
         }
     }
@@ -219,7 +258,23 @@ pub fn serialized_properties(thread: &mut Thread, method: &str) -> Outcome {
     Ok(String::from_utf8_lossy(bytes.get(thread).elements::<u8>()).into_owned())
 }
 
-fn class_histogram(thread: &mut Thread, switches: &[&str]) -> Outcome {
+/// Calls a method of the JDK's JMX agent, whose module the program need not have resolved.
+fn call_jmx_agent(thread: &mut Thread, method: &str, descriptor: &str, argument: Option<&str>) -> Outcome {
+    let call = |thread: &mut Thread| {
+        let (modules, name) = (MODULES.load(thread)?, strings::from_str(thread, "jdk.management.agent")?);
+        invoke::call_named(thread, modules, "loadModule", "(Ljava/lang/String;)Ljava/lang/Module;", &[name.into()])?;
+        let argument = argument.map(|text| strings::from_str(thread, text).map(Value::from)).transpose()?;
+        let agent = MANAGEMENT_AGENT.load(thread)?;
+        invoke::call_named(thread, agent, method, descriptor, argument.as_slice())
+    };
+    let result = call(thread);
+    Ok(match caught(thread, result)? {
+        Value::Object(Some(text)) => strings::to_string(text.get(thread)) + "\n",
+        _ => String::new(),
+    })
+}
+
+pub fn class_histogram(thread: &mut Thread, switches: &[&str]) -> Outcome {
     if switches.is_empty() {
         gc::collect(thread, Cause::HeapInspection);
     }

@@ -19,7 +19,8 @@ use parking_lot::{Condvar, Mutex};
 use crate::{attach, flags, service};
 
 const SMALLEST_FILE: usize = 32 << 10;
-const CAUSE_CAPACITY: usize = 80;
+const TEXTS: [&str; 3] = ["sun.gc.lastCause", "sun.ci.lastMethod", "sun.ci.lastFailedMethod"];
+const TEXT_CAPACITY: usize = 160;
 const NO_CAUSE: &str = "No GC";
 const SAMPLER_STACK_SIZE: usize = 256 << 10;
 const COLLECTORS: [(Collector, &str); 2] = [(Collector::Young, "PSScavenge"), (Collector::Full, "PSParallelCompact")];
@@ -84,7 +85,7 @@ struct Published {
     writer: PerfWriter<PerfFile>,
     /// In the order of [`visit_samples`].
     counters: Vec<Counter>,
-    last_cause: Text,
+    texts: [Text; TEXTS.len()],
 }
 
 impl Published {
@@ -96,8 +97,8 @@ impl Published {
         write_constants(&mut writer);
         let mut counters = Vec::new();
         visit_samples(|name, units, variability, _| counters.push(writer.counter(&name.concat(), units, variability)));
-        let last_cause = writer.text("sun.gc.lastCause", CAUSE_CAPACITY, Variable);
-        let mut published = Published { writer, counters, last_cause };
+        let texts = TEXTS.map(|name| writer.text(name, TEXT_CAPACITY, Variable));
+        let mut published = Published { writer, counters, texts };
         published.sample();
         published.writer.publish();
         Some(published)
@@ -112,7 +113,11 @@ impl Published {
             .iter()
             .filter_map(|(collector, _)| statistics::totals(*collector).last)
             .max_by_key(|last| last.end);
-        self.writer.set_text(self.last_cause, last.map_or(NO_CAUSE, |last| last.cause.name()).as_bytes());
+        let [(compiled, ..), (given_up, ..)] = (service().compilers.latest)();
+        let cause = last.map_or(NO_CAUSE, |last| last.cause.name());
+        for (text, value) in self.texts.into_iter().zip([cause, &compiled, &given_up]) {
+            self.writer.set_text(text, value.as_bytes());
+        }
     }
 }
 
@@ -167,6 +172,8 @@ fn visit_samples(mut visit: impl FnMut(&[&str], Units, Variability, u64)) {
     let (threads, (loaded, unloaded)) = (lifecycle::counts(), unloading::counts());
     let ((compiled, compile_time), (safepoints, stopped_time)) = ((service().compilers.totals)(), safepoint::totals());
     let (given_up, invalidated) = (service().compilers.setbacks)();
+    let (loaded_bytes, unloaded_bytes) = unloading::byte_counts();
+    let [(_, last_size, last_kind), (.., last_failed_kind)] = (service().compilers.latest)();
     let tenuring = statistics::totals(Collector::Young).last.and_then(|last| last.tenuring);
     let (promotion_age, survivor_goal) = tenuring.unwrap_or((gc::heap().config().max_tenuring_threshold, 0));
     let ticks = |time: Duration| time.as_nanos() as u64;
@@ -178,14 +185,20 @@ fn visit_samples(mut visit: impl FnMut(&[&str], Units, Variability, u64)) {
         ("java.threads.started", Units::Events, Monotonic, threads.started),
         ("java.cls.loadedClasses", Units::Events, Monotonic, loaded),
         ("java.cls.unloadedClasses", Units::Events, Monotonic, unloaded),
-        ("sun.cls.loadedBytes", Units::Bytes, Variable, metaspace::usage().used as u64),
-        // `jstat` adds these to the three above.
+        ("sun.cls.loadedBytes", Units::Bytes, Monotonic, loaded_bytes),
+        ("sun.cls.unloadedBytes", Units::Bytes, Monotonic, unloaded_bytes),
+        ("sun.cls.time", Units::Ticks, Monotonic, ticks(unloading::defining_time())),
+        // `jstat` adds these to the counts above.
         ("sun.cls.sharedLoadedBytes", Units::Bytes, Monotonic, 0),
+        ("sun.cls.sharedUnloadedBytes", Units::Bytes, Monotonic, 0),
         ("java.cls.sharedLoadedClasses", Units::Events, Monotonic, 0),
         ("java.cls.sharedUnloadedClasses", Units::Events, Monotonic, 0),
         ("sun.ci.totalCompiles", Units::Events, Monotonic, compiled),
         ("sun.ci.totalBailouts", Units::Events, Monotonic, given_up),
         ("sun.ci.totalInvalidates", Units::Events, Monotonic, invalidated),
+        ("sun.ci.lastSize", Units::Bytes, Variable, last_size as u64),
+        ("sun.ci.lastType", Units::None, Variable, last_kind.into()),
+        ("sun.ci.lastFailedType", Units::None, Variable, last_failed_kind.into()),
         ("sun.gc.policy.tenuringThreshold", Units::None, Variable, promotion_age.into()),
         ("sun.gc.policy.desiredSurvivorSize", Units::Bytes, Variable, survivor_goal as u64),
         ("java.ci.totalTime", Units::Ticks, Monotonic, ticks(compile_time)),

@@ -15,9 +15,9 @@ use std::time::{Duration, SystemTime};
 
 use merapi_flags::{Flags, flag, log};
 use merapi_perfdata::TEMPORARY_FOLDER;
-use merapi_runtime::{JavaResult, KnownClass, Thread, exceptions, invoke, options, shutdown, signals};
+use merapi_runtime::{JavaResult, KnownClass, Thread, exceptions, hooks, invoke, options, shutdown, signals};
 
-pub use heap_dump::write_as_flags_ask as dump_heap;
+pub use heap_dump::dump_heap;
 
 static MANAGEMENT_AGENT: KnownClass = KnownClass::new("jdk/internal/agent/Agent");
 
@@ -27,6 +27,9 @@ pub struct Compilers {
     pub totals: fn() -> (u64, Duration),
     /// The numbers of compilations given up, and of those invalidated. Any thread may ask.
     pub setbacks: fn() -> (u64, u64),
+    /// The method compiled last, and the last one given up: its class and name, its bytecode's size, and 1 for a whole
+    /// method or 2 for a loop. Any thread may ask.
+    pub latest: fn() -> [(String, usize, u8); 2],
     /// The methods that wait to be compiled.
     pub queue: fn(&Thread) -> Vec<String>,
     /// Names all current code for profilers.
@@ -46,6 +49,7 @@ pub fn start(compilers: Compilers) {
     let start_time = epoch_millis() - log::uptime().as_millis() as i64;
     SERVICE.get_or_init(|| Service { compilers, start_time });
     counters::start();
+    hooks::add_listener(&heap_dump::AroundCollections);
     signals::on_quit(quit);
     shutdown::at_exit(|_| {
         if flags().get(flag::PrintNMTStatistics) && reports::is_tracking_native_memory() {
@@ -81,9 +85,14 @@ fn quit(thread: &mut Thread) {
             );
         }
     } else {
-        let dump = thread_dump::text(thread, flags().get(flag::PrintConcurrentLocks));
-        let heap = if flags().get(flag::PrintHeapAtSIGBREAK) { commands::heap_info() } else { String::new() };
-        thread.blocked(|| report(&(dump + &heap)));
+        let mut text = thread_dump::text(thread, flags().get(flag::PrintConcurrentLocks));
+        if flags().get(flag::PrintHeapAtSIGBREAK) {
+            text += &commands::heap_info();
+        }
+        if flags().get(flag::PrintClassHistogram) {
+            text += &commands::class_histogram(thread, &[]).unwrap_or_else(|cause| cause);
+        }
+        thread.blocked(|| report(&text));
     }
 }
 

@@ -118,8 +118,6 @@ declare! {
     GCLockerEdenExpansionPercent: uintx = 5, "product", [0, 100];
     GCPauseIntervalMillis: uintx = 0, "product";
     HeapBaseMinAddress: size_t = 2 << 30, "pd product";
-    HeapDumpAfterFullGC: bool = false, "manageable";
-    HeapDumpBeforeFullGC: bool = false, "manageable";
     HeapFirstMaximumCompactionCount: uintx = 3, "product";
     HeapMaximumCompactionInterval: uintx = 20, "product";
     HeapSearchSteps: uintx = 3, "product", [1, u64::MAX];
@@ -234,7 +232,6 @@ declare! {
     PrefetchScanIntervalInBytes: intx = -1, "product", [-1, 2_147_483_647];
     PreserveAllAnnotations: bool = false, "product";
     PreserveFramePointer: bool = false, "pd product";
-    PrintClassHistogram: bool = false, "manageable";
     PrintCodeCacheOnCompilation: bool = false, "product";
     PrintExtendedThreadInfo: bool = false, "product";
     PrintSharedArchiveAndExit: bool = false, "product";

@@ -55,8 +55,10 @@ declare! {
     OnOutOfMemoryError: ccstrlist = "", "product"
         => "Shell commands, separated by semicolons, to run at the first OutOfMemoryError.";
     HeapDumpOnOutOfMemoryError: bool = false, "manageable" => "Dump the heap in HPROF at the first OutOfMemoryError.";
-    HeapDumpPath: ccstr = "", "manageable" => "The file or folder for that dump, instead of java_pidPID.hprof.";
-    HeapDumpGzipLevel: intx = 0, "manageable", [0, 9] => "Compress that dump with gzip at this level, unless it is 0.";
+    HeapDumpBeforeFullGC: bool = false, "manageable" => "Dump it before each full collection, unless a promotion has just failed.";
+    HeapDumpAfterFullGC: bool = false, "manageable" => "Dump it after each full collection.";
+    HeapDumpPath: ccstr = "", "manageable" => "The file or folder for those dumps, instead of java_pidPID.hprof.";
+    HeapDumpGzipLevel: intx = 0, "manageable", [0, 9] => "Compress those dumps with gzip at this level, unless it is 0.";
     NativeMemoryTracking: ccstr = "off", "product" => "With summary or detail, jcmd's VM.native_memory gives a summary.";
     EnableDynamicAgentLoading: bool = true, "product" => "Let tools load agents into the running VM.";
     PrintNMTStatistics: bool = false, "diagnostic" => "Print that summary at exit.";
@@ -183,6 +185,7 @@ declare! {
         => "Longest text among the counters, such as the command line.";
     PrintConcurrentLocks: bool = false, "manageable" => "List each thread's synchronizers in the dump on SIGQUIT.";
     PrintHeapAtSIGBREAK: bool = true, "product" => "Describe the heap after that dump.";
+    PrintClassHistogram: bool = false, "manageable" => "Count live objects by class after that dump.";
     ManagementServer: bool = false, "product" => "Start the JMX agent, as any com.sun.management property does.";
 
     // Options

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use merapi_classfile::Kind;
+use merapi_flags::log;
 use merapi_heap::roots;
 use merapi_layout::address_map::ROOT_TABLE;
 use merapi_layout::meta::Meta;
@@ -187,7 +188,7 @@ fn is_safe_with_exception(name: &str) -> bool {
 }
 
 fn warn(thread: &Thread, mistake: &str) {
-    println!("WARNING in native method: {mistake}");
+    log::say!(Out, "WARNING in native method: {mistake}");
     print_stack(thread);
 }
 
@@ -196,7 +197,8 @@ pub(super) extern "C" fn check_call(slot: usize, [env, arguments @ ..]: &[usize;
     static RULES: LazyLock<Vec<Vec<Rule>>> = LazyLock::new(|| table::NAMES.into_iter().map(rules_of).collect());
     let name = table::NAMES[slot];
     let Some(own) = JavaThread::current() else {
-        println!("FATAL ERROR in native method: Using JNIEnv in non-Java thread");
+        log::say!(Out, "FATAL ERROR in native method: Using JNIEnv in non-Java thread");
+        merapi_runtime::shutdown::announce_abort();
         std::process::abort()
     };
     let check = |thread: &mut Thread| {
@@ -204,7 +206,8 @@ pub(super) extern "C" fn check_call(slot: usize, [env, arguments @ ..]: &[usize;
             stop(thread, "Using JNIEnv in the wrong thread");
         }
         if gc::is_in_critical_region() && !name.ends_with("Critical") {
-            println!(
+            log::say!(
+                Out,
                 "Warning: Calling other JNI functions in the scope of Get/ReleasePrimitiveArrayCritical or \
                  Get/ReleaseStringCritical"
             );

@@ -4,17 +4,19 @@ use std::ffi::CStr;
 
 use jni_sys::{JNI_ERR, JNI_OK};
 use merapi_classfile::descriptor;
-use merapi_runtime::{ClassRef, Handle, Thread, exceptions, known, strings};
+use merapi_flags::{Stream, log};
+use merapi_runtime::{ClassRef, Handle, Thread, exceptions, known, shutdown, strings};
 
 use crate::entry::Env;
 
 pub(super) fn print_stack(thread: &Thread) {
-    thread.for_each_activation(|activation| println!("\tat {activation}"));
+    thread.for_each_activation(|activation| log::say!(Out, "\tat {activation}"));
 }
 
 pub(super) fn stop(thread: &Thread, reason: &str) -> ! {
-    println!("FATAL ERROR in native method: {reason}");
+    log::say!(Out, "FATAL ERROR in native method: {reason}");
     print_stack(thread);
+    shutdown::announce_abort();
     std::process::abort()
 }
 
@@ -45,7 +47,7 @@ entries! {
         let Some(exception) = thread.take_exception() else { return };
         let name = thread.object().and_then(|object| object.reference(thread, &known::THREAD_NAME));
         let name = name.map(|name| format!("in thread \"{}\" ", strings::to_string(name.get(thread))));
-        eprint!("Exception {}", name.unwrap_or_default());
+        Stream::Err.write(&format!("Exception {}", name.unwrap_or_default()));
         exceptions::print(thread, exception);
     }
 

@@ -8,7 +8,7 @@ pub(crate) mod classes;
 mod errors;
 mod fields;
 pub(crate) mod java_vm;
-mod printing;
+pub(crate) mod printing;
 pub(crate) mod references;
 mod strings;
 mod table;

@@ -1,8 +1,8 @@
 //! The stopped VM, as the heap sees it.
 
 use std::cell::Cell;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use merapi_flags::{flag, log};
 use merapi_heap::{Collector, Host, ReferenceFields, Report, roots};
@@ -15,7 +15,7 @@ use super::logging::{self, Beginning};
 use super::{Cause, statistics, stress};
 use crate::loading::unloading;
 use crate::safepoint::Stopped;
-use crate::{Object, known, strings};
+use crate::{Object, hooks, known, strings};
 
 /// Sweeping the interned strings takes time in proportion to the live ones, so it waits for this many dead.
 const SWEEP_THRESHOLD: usize = 10_000;
@@ -27,11 +27,12 @@ pub(super) struct StoppedWorld<'a> {
     cause: Cause,
     /// The collection that is running, or that ran last.
     current: Mutex<Option<Beginning>>,
+    is_walkable: AtomicBool,
 }
 
 impl<'a> StoppedWorld<'a> {
     pub fn new(stopped: &'a Stopped, cause: Cause) -> Self {
-        Self { stopped, cause, current: Mutex::new(None) }
+        Self { stopped, cause, current: Mutex::new(None), is_walkable: AtomicBool::new(true) }
     }
 
     /// The mirror of `SoftReference`, which holds the clock.
@@ -77,7 +78,10 @@ unsafe impl Host for StoppedWorld<'_> {
     }
 
     fn starting(&self, collector: Collector) {
-        crate::hooks::agents().inspect(|agents| agents.collection_starting());
+        if collector == Collector::Full && self.is_walkable.load(Relaxed) {
+            hooks::listeners().for_each(|listener| listener.full_collection_starting(self.stopped));
+        }
+        hooks::agents().inspect(|agents| agents.collection_starting());
         let id = statistics::total_count();
         let previous = self.current.lock().take();
         let is_first_full = collector == Collector::Full && previous.is_none_or(|last| last.collector != collector);
@@ -104,6 +108,10 @@ unsafe impl Host for StoppedWorld<'_> {
         logging::log_end(&beginning, report, collection.end - collection.start);
         if report.left_heap_walkable() {
             stress::verify(self, flag::VerifyAfterGC, beginning.id, "after");
+        }
+        self.is_walkable.store(report.left_heap_walkable(), Relaxed);
+        if report.collector == Collector::Full {
+            hooks::listeners().for_each(|listener| listener.full_collection_ended(self.stopped));
         }
     }
 }

@@ -104,11 +104,11 @@ pub(super) fn full_checks() -> Checks {
 fn derive(thread: &mut Thread, definition: &Definition<'_>) -> JavaResult<Result<ClassRef, ClassRef>> {
     thread.check_stack()?;
     let Some(agents) = hooks::agents().filter(|_| definition.hidden.is_none()) else {
-        return derive_as_given(thread, definition);
+        return unloading::timed(|| derive_as_given(thread, definition));
     };
     let transformed = agents.transform(thread, definition);
     let bytes = transformed.as_ref().map_or(definition.bytes, |transformed| Bytes::Borrowed(&transformed.bytes));
-    let derived = derive_as_given(thread, &Definition { bytes, ..*definition })?;
+    let derived = unloading::timed(|| derive_as_given(thread, &Definition { bytes, ..*definition }))?;
     Ok(derived.inspect(|&class| agents.class_loaded(thread, class, transformed)))
 }
 
@@ -168,7 +168,7 @@ fn derive_as_given(thread: &mut Thread, definition: &Definition<'_>) -> JavaResu
     defined.classes.push(class);
     defined.weak.extend(own_arena.map(|arena| (class, arena)));
     drop(defined);
-    unloading::count_loaded();
+    unloading::count_loaded(class);
     archive::admit(class);
     if let Some(archive) = archive {
         archive.defined(class, content, !is_in_image);

@@ -1,6 +1,8 @@
 //! Freeing the classes that a collection found unreachable, and collecting when the metaspace has grown.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use merapi_flags::{flag, log};
 use merapi_heap::roots;
@@ -14,6 +16,9 @@ use crate::{ClassRef, JavaResult, Loader, Thread, exceptions, gc, hooks};
 
 static LOADED: AtomicU64 = AtomicU64::new(0);
 static UNLOADED: AtomicU64 = AtomicU64::new(0);
+static LOADED_BYTES: AtomicU64 = AtomicU64::new(0);
+static UNLOADED_BYTES: AtomicU64 = AtomicU64::new(0);
+static DEFINING_NANOS: AtomicU64 = AtomicU64::new(0);
 /// The metaspace's size at which a collection runs. Zero stands for `MetaspaceSize`.
 static MARK: AtomicUsize = AtomicUsize::new(0);
 
@@ -22,8 +27,31 @@ pub fn counts() -> (u64, u64) {
     (LOADED.load(Ordering::Relaxed), UNLOADED.load(Ordering::Relaxed))
 }
 
-pub(super) fn count_loaded() {
+/// The sizes of the same classes' files.
+pub fn byte_counts() -> (u64, u64) {
+    (LOADED_BYTES.load(Ordering::Relaxed), UNLOADED_BYTES.load(Ordering::Relaxed))
+}
+
+pub(super) fn count_loaded(class: ClassRef) {
     LOADED.fetch_add(1, Ordering::Relaxed);
+    LOADED_BYTES.fetch_add(class.bytes().len() as u64, Ordering::Relaxed);
+}
+
+/// How long threads have spent defining classes.
+pub fn defining_time() -> Duration {
+    Duration::from_nanos(DEFINING_NANOS.load(Ordering::Relaxed))
+}
+
+/// Adds to [`defining_time`], unless this is part of another definition.
+pub(super) fn timed<R>(define: impl FnOnce() -> R) -> R {
+    thread_local!(static IS_DEFINING: Cell<bool> = const { Cell::new(false) });
+    let start = (!IS_DEFINING.replace(true)).then(Instant::now);
+    let result = define();
+    if let Some(start) = start {
+        IS_DEFINING.set(false);
+        DEFINING_NANOS.fetch_add(start.elapsed().as_nanos() as u64, Ordering::Relaxed);
+    }
+    result
 }
 
 /// Collects if a class whose file has `size` bytes takes the metaspace past its mark or limit.
@@ -73,6 +101,7 @@ pub fn unload_dead(stopped: &Stopped, is_unreachable: impl Fn(ClassRef) -> bool)
         if !class.is_array() {
             log::info!([Class, Unload], "unloading class {} {:#018x}", *class, class.address());
             UNLOADED.fetch_add(1, Ordering::Relaxed);
+            UNLOADED_BYTES.fetch_add(class.bytes().len() as u64, Ordering::Relaxed);
         }
         roots::free_class(class.head_pointer());
     }

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::atomic::Ordering;
 
-use merapi_flags::flag;
+use merapi_flags::{flag, log};
 use parking_lot::{Condvar, Mutex};
 
 use super::fields;
@@ -32,6 +32,7 @@ struct Registry {
     attached: Vec<&'static JavaThread>,
     spare: Vec<&'static JavaThread>,
     registered: u32,
+    allocated_by_ended: u64,
     counts: Counts,
 }
 
@@ -39,6 +40,7 @@ static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
     attached: Vec::new(),
     spare: Vec::new(),
     registered: 0,
+    allocated_by_ended: 0,
     counts: Counts { live: 0, daemons: 0, peak: 0, started: 0 },
 });
 static THREAD_ENDED: Condvar = Condvar::new();
@@ -56,6 +58,12 @@ pub fn all_objects(thread: &Thread) -> Vec<Handle> {
 
 pub fn counts() -> Counts {
     REGISTRY.lock().counts
+}
+
+/// The bytes that all threads have allocated, the ended ones too.
+pub fn total_allocated_bytes(thread: &Thread) -> u64 {
+    let registry = REGISTRY.lock();
+    registry.allocated_by_ended + registry.attached.iter().map(|other| gc::allocated_bytes(thread, other)).sum::<u64>()
 }
 
 pub fn reset_peak() {
@@ -94,6 +102,7 @@ fn unregister(thread: &'static JavaThread) {
         registry.counts.live -= 1;
         registry.counts.daemons -= usize::from(thread.is_daemon.get());
     }
+    registry.allocated_by_ended += thread.head.allocation.taken.load(Ordering::Relaxed);
     thread.reset();
     registry.spare.push(thread);
     THREAD_ENDED.notify_all();
@@ -262,7 +271,7 @@ fn say_goodbye(thread: &mut Thread, object: Handle) {
         if let Err(thrown) = handled {
             let name = object.get(thread).reference(&known::THREAD_NAME).map(strings::to_string).unwrap_or_default();
             let class = thread.catch(thrown).class();
-            eprintln!("\nException: {} thrown from the UncaughtExceptionHandler in thread \"{name}\"", *class);
+            log::say!(Err, "\nException: {} thrown from the UncaughtExceptionHandler in thread \"{name}\"", *class);
         }
     }
     // Nothing is left that could handle a failure of the library's own clean-up.

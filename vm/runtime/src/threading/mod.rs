@@ -7,5 +7,6 @@ pub mod fields;
 pub mod lifecycle;
 pub mod monitor;
 pub mod safepoint;
+pub mod statistics;
 pub mod thread;
 pub mod waiting;

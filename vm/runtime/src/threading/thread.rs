@@ -12,6 +12,7 @@ use merapi_layout::thread::{POLL_ARMED, RECURSIVE_LOCK, ThreadHead, state};
 
 use super::event::Event;
 use super::safepoint;
+use super::statistics::Statistics;
 use crate::{ClassRef, Handle, JavaResult, Object, Thrown, exceptions};
 
 /// The address space of a thread's handles and of its lock stack. Only what is used costs memory.
@@ -51,13 +52,6 @@ pub struct JavaThread {
     pub(super) hash_seed: Cell<u32>,
     pub(super) os_id: AtomicI32,
     pub statistics: Statistics,
-}
-
-/// Counted for the management beans.
-#[derive(Default)]
-pub struct Statistics {
-    pub times_blocked: AtomicU64,
-    pub times_waited: AtomicU64,
 }
 
 // SAFETY: see the type's rule on its cells.
@@ -101,9 +95,8 @@ impl JavaThread {
             cell.set(0);
         }
         self.requests.store(0, Ordering::Relaxed);
-        for word in [&self.stop_exception, &self.statistics.times_blocked, &self.statistics.times_waited] {
-            word.store(0, Ordering::Relaxed);
-        }
+        self.stop_exception.store(0, Ordering::Relaxed);
+        self.statistics.reset();
         head.allocation.taken.store(0, Ordering::Relaxed);
         self.permit.take();
     }

@@ -39,6 +39,7 @@ impl Deadline {
 impl JavaThread {
     /// The caller is running, so the thread's object stays where it is.
     pub(super) fn set_status(&self, status: Status) {
+        self.statistics.note(status);
         if let Some(object) = self.raw_object() {
             // SAFETY: nothing collects during this statement.
             super::fields::STATUS.write_to(unsafe { crate::Object::new(object) }, status as i32);

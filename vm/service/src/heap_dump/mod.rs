@@ -14,7 +14,9 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use merapi_flags::flag;
 use merapi_runtime::gc::{self, Cause};
-use merapi_runtime::{Handle, JavaResult, Thread, exceptions, safepoint, strings};
+use merapi_runtime::hooks::Listener;
+use merapi_runtime::safepoint::{self, Stopped};
+use merapi_runtime::{Handle, JavaResult, Thread, exceptions, strings};
 
 use crate::{flags, report};
 
@@ -27,16 +29,43 @@ struct Options {
     overwrites: bool,
 }
 
+enum World<'a> {
+    Running(&'a mut Thread),
+    Stopped(&'a Stopped),
+}
+
+/// Dumps the heap around full collections, while the flags ask for that.
+pub struct AroundCollections;
+
+impl Listener for AroundCollections {
+    fn full_collection_starting(&self, stopped: &Stopped) {
+        if flags().get(flag::HeapDumpBeforeFullGC) {
+            write_as_flags_ask(World::Stopped(stopped));
+        }
+    }
+
+    fn full_collection_ended(&self, stopped: &Stopped) {
+        if flags().get(flag::HeapDumpAfterFullGC) {
+            write_as_flags_ask(World::Stopped(stopped));
+        }
+    }
+}
+
 /// Writes a new file that only the user can read, and returns its size. A failed dump leaves no file.
-fn write(thread: &mut Thread, path: &Path, options: Options) -> io::Result<u64> {
+fn write(world: World<'_>, path: &Path, options: Options) -> io::Result<u64> {
     if options.overwrites && fs::symlink_metadata(path).is_ok_and(|found| found.is_file()) {
         fs::remove_file(path)?;
     }
     let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
-    if options.only_live {
-        gc::collect(thread, Cause::HeapDump);
-    }
-    let mut dump = |sink: &mut dyn Write| safepoint::stop_the_world(thread, |stopped| contents::write(stopped, sink));
+    let dump = |sink: &mut dyn Write| match world {
+        World::Stopped(stopped) => contents::write(stopped, sink),
+        World::Running(thread) => {
+            if options.only_live {
+                gc::collect(thread, Cause::HeapDump);
+            }
+            safepoint::stop_the_world(thread, |stopped| contents::write(stopped, sink))
+        }
+    };
     let written = match options.gzip_level {
         0 => dump(&mut &file),
         level => {
@@ -48,10 +77,10 @@ fn write(thread: &mut Thread, path: &Path, options: Options) -> io::Result<u64> 
 }
 
 /// As [`write`], telling `say` how it goes.
-fn write_reporting(thread: &mut Thread, path: &Path, options: Options, mut say: impl FnMut(&str)) {
+fn write_reporting(world: World<'_>, path: &Path, options: Options, mut say: impl FnMut(&str)) {
     let start = Instant::now();
     say(&format!("Dumping heap to {} ...\n", path.display()));
-    say(&match write(thread, path, options) {
+    say(&match write(world, path, options) {
         Ok(size) => format!("Heap dump file created [{size} bytes in {:.3} secs]\n", start.elapsed().as_secs_f64()),
         Err(error) => format!("Unable to create {}: {}\n", path.display(), cause(&error)),
     });
@@ -63,8 +92,13 @@ fn cause(error: &io::Error) -> String {
     text.split_once(" (os error").map_or(text.as_str(), |(cause, _)| cause).to_owned()
 }
 
-/// Dumps the heap to where the flags say. Each dump after the first has its number appended.
-pub fn write_as_flags_ask(thread: &mut Thread) {
+/// Dumps the heap to where the flags say.
+pub fn dump_heap(thread: &mut Thread) {
+    write_as_flags_ask(World::Running(thread));
+}
+
+/// Each dump after the first has its number appended.
+fn write_as_flags_ask(world: World<'_>) {
     static DUMPS: AtomicU32 = AtomicU32::new(0);
     let gzip_level = flags().get(flag::HeapDumpGzipLevel) as u32;
     let mut path = PathBuf::from(flags().get(flag::HeapDumpPath));
@@ -74,7 +108,7 @@ pub fn write_as_flags_ask(thread: &mut Thread) {
     if let number @ 1.. = DUMPS.fetch_add(1, Ordering::Relaxed) {
         path.as_mut_os_string().push(format!(".{number}"));
     }
-    write_reporting(thread, &path, Options { gzip_level, ..Options::default() }, report);
+    write_reporting(world, &path, Options { gzip_level, ..Options::default() }, report);
 }
 
 /// `GC.heap_dump [-all] [-gz=LEVEL] [-overwrite] FILE`
@@ -95,7 +129,7 @@ pub fn command(thread: &mut Thread, arguments: &[&str]) -> Result<String, String
     if name.is_empty() {
         return Err("The argument 'filename' is mandatory.".to_owned());
     }
-    Ok(write_to_text(thread, name.join(" ").trim_matches(['"', '\'']), options))
+    Ok(write_to_text(thread, &name.join(" "), options))
 }
 
 /// The attach operation, which `jmap` uses.
@@ -110,7 +144,7 @@ pub fn for_bean(thread: &mut Thread, path: Option<Handle>, only_live: bool) -> J
         exceptions::throw(thread, "java/lang/NullPointerException", "Output file name cannot be null.")
     })?;
     let path = strings::to_string(path.get(thread));
-    let written = write(thread, path.as_ref(), Options { only_live, ..Options::default() });
+    let written = write(World::Running(thread), path.as_ref(), Options { only_live, ..Options::default() });
     written.map(drop).map_err(|error| exceptions::throw(thread, "java/io/IOException", cause(&error)))
 }
 
@@ -123,6 +157,6 @@ fn gzip_level(text: &str) -> Result<u32, String> {
 
 fn write_to_text(thread: &mut Thread, path: &str, options: Options) -> String {
     let mut text = String::new();
-    write_reporting(thread, path.as_ref(), options, |line| text.push_str(line));
+    write_reporting(World::Running(thread), path.as_ref(), options, |line| text.push_str(line));
     text
 }

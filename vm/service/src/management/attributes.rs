@@ -8,14 +8,15 @@ use merapi_flags::log::{self, Level, Tag};
 use merapi_runtime::gc::statistics;
 use merapi_runtime::loading::unloading;
 use merapi_runtime::threading::lifecycle;
+use merapi_runtime::threading::statistics::{is_timing, set_timing};
 use merapi_runtime::{JavaResult, Thread, safepoint};
 
 use super::{Nullable, memory, reference_in};
 use crate::{flags, service};
 
-/// Low-memory detection, compile time, the CPU time of this and of other threads, monitor and synchronizer usage,
-/// each thread's allocations, and diagnostic commands. Contention times (bit 2) are not measured.
-pub const SUPPORTED: u32 = 0b1_1111_1011;
+/// Low-memory detection, compile time, contention times, the CPU time of this and of other threads, monitor and
+/// synchronizer usage, each thread's allocations, and diagnostic commands.
+pub const SUPPORTED: u32 = 0b1_1111_1111;
 
 const CLASSES_LOADED: i32 = 1;
 const CLASSES_UNLOADED: i32 = 2;
@@ -36,6 +37,7 @@ const EXTRA_COLLECTION_ATTRIBUTES: i32 = 401;
 
 const VERBOSE_GC: i32 = 21;
 const VERBOSE_CLASS: i32 = 22;
+const THREAD_CONTENTION: i32 = 23;
 const THREAD_CPU_TIME: i32 = 24;
 const THREAD_ALLOCATIONS: i32 = 25;
 
@@ -73,6 +75,7 @@ pub fn long(thread: &mut Thread, bean: Nullable, attribute: i32) -> JavaResult<i
 pub fn boolean(attribute: i32) -> bool {
     match attribute {
         THREAD_CPU_TIME | THREAD_ALLOCATIONS => MEASURES[usize::from(attribute == THREAD_ALLOCATIONS)].load(Relaxed),
+        THREAD_CONTENTION => is_timing(),
         _ => verbose_tags(attribute).is_some_and(|tags| log::enabled(tags, Level::Info)),
     }
 }
@@ -86,6 +89,8 @@ pub fn set_boolean(attribute: i32, value: bool) -> bool {
         log::reconfigure(&option).expect("the option is well formed");
     } else if let THREAD_CPU_TIME | THREAD_ALLOCATIONS = attribute {
         MEASURES[usize::from(attribute == THREAD_ALLOCATIONS)].store(value, Relaxed);
+    } else if attribute == THREAD_CONTENTION {
+        set_timing(value);
     }
     previous
 }

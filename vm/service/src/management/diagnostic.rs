@@ -93,7 +93,8 @@ pub fn set_flag(thread: &mut Thread, name: Nullable, bits: u64) -> JavaResult<()
 }
 
 pub fn command_names(thread: &mut Thread) -> JavaResult<Handle> {
-    string_array(thread, commands::COMMANDS.iter().map(|command| command.name.to_string_lossy()).collect())
+    let offered = commands::COMMANDS.iter().filter(|command| command.is_for_bean());
+    string_array(thread, offered.map(|command| command.name.to_string_lossy()).collect())
 }
 
 pub fn describe_commands(thread: &mut Thread, names: Handle) -> JavaResult<Vec<CommandInfo>> {
@@ -143,6 +144,8 @@ pub fn argument_count(thread: &mut Thread, name: Nullable) -> JavaResult<i32> {
 
 pub fn execute(thread: &mut Thread, line: Nullable) -> JavaResult<Handle> {
     let line = text_of(thread, line)?;
+    // The bean puts its caller's arguments into the line, and they must not start another command.
+    let line = line.replace('\n', " ");
     let output = commands::execute(thread, &line).map_err(|cause| illegal_argument(thread, cause))?;
     strings::from_str(thread, &output)
 }

@@ -10,6 +10,7 @@ use std::ffi::c_void;
 use std::ptr;
 use std::sync::LazyLock;
 
+use merapi_runtime::threading::lifecycle;
 use merapi_runtime::{Handle, JavaResult, JavaThread, Thread, Thrown, exceptions, known, objects, release, strings};
 
 use self::diagnostic::{ArgumentInfo, CommandInfo, FlagInfo};
@@ -76,7 +77,7 @@ interface! {
         Ok(())
     }
     // Builds of JDK 17 differ in where they expect this one.
-    1 | 32 => |thread| -> i64 { Err(unsupported(thread, "Merapi does not count what ended threads allocated")) }
+    1 | 32 => |thread| -> i64 { Ok(lifecycle::total_allocated_bytes(thread) as i64) }
     11 => |thread, of_heap: bool| -> Nullable { memory::total_usage(thread, of_heap).map(Some) }
     12 => |thread, bean: Nullable, attribute: i32| -> i64 { attributes::long(thread, bean, attribute) }
     13 => |_, attribute: i32| -> bool { Ok(attributes::boolean(attribute)) }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use merapi_classfile::Kind;
 use merapi_runtime::threading::lifecycle;
@@ -15,8 +16,6 @@ static STACK_TRACE_ELEMENT: KnownClass = KnownClass::new("java/lang/StackTraceEl
 
 const SUSPENDED: i32 = 0x10_0000;
 const IN_NATIVE: i32 = 0x40_0000;
-/// The times spent blocked and waiting are not measured.
-const NOT_MEASURED: Value = Value::Long(-1);
 
 pub fn fill_infos(thread: &mut Thread, ids: Handle, depth: i32, infos: Handle) -> JavaResult<()> {
     let made = dump(thread, Some(ids), false, false, depth)?;
@@ -59,15 +58,17 @@ fn info(thread: &mut Thread, all: &[Snapshot], one: &Snapshot, with_monitors: bo
     let state = one.status
         | if one.shared.is_suspended() { SUSPENDED } else { 0 }
         | if one.is_in_native { IN_NATIVE } else { 0 };
+    let delays = one.shared.statistics.delays();
+    let millis = |time: Option<Duration>| Value::Long(time.map_or(-1, |time| time.as_millis() as i64));
     let arguments = [
         one.object.into(),
         state.into(),
         one.blocker.into(),
         one.blocker_owner.map(|owner| all[owner].object).into(),
         Value::Long(one.shared.statistics.times_blocked.load(Relaxed) as i64),
-        NOT_MEASURED,
+        millis(delays.map(|delays| delays.blocked)),
         Value::Long(one.shared.statistics.times_waited.load(Relaxed) as i64),
-        NOT_MEASURED,
+        millis(delays.map(|delays| delays.waited)),
         trace.into(),
         monitors.into(),
         objects::array_from(thread, Kind::Int, &depths)?.into(),
