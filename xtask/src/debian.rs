@@ -7,8 +7,18 @@ use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
 pub const JDK: &str = "openjdk-17-jdk-headless";
-pub const FOR_TESTS: &[&str] =
-    &[JDK, "gcc", "libasm-java", "libasmtools-java", "libjacoco-java", "libjna-java", "libmockito-java"];
+pub const FOR_TESTS: &[&str] = &[
+    JDK,
+    "gcc",
+    "libasm-java",
+    "libasmtools-java",
+    "libjacoco-java",
+    "libjna-java",
+    "libmockito-java",
+    "python3-jpype",
+    "tmux",
+    "visualvm",
+];
 pub const JARS: &str = "/usr/share/java";
 
 /// The JDK whose HotSpot is the reference.
