@@ -41,7 +41,7 @@ impl Run {
         for variable in UNSET {
             process.env_remove(variable);
         }
-        let (status, cost) =
+        let (status, mut cost) =
             execute(process, timeout).with_context(|| format!("cannot run {}", command[0].display()))?;
 
         let complaints = String::from_utf8_lossy(&fs::read(stderr)?).into_owned();
@@ -49,6 +49,11 @@ impl Run {
         ensure!(status.signal() != Some(libc::SIGALRM), "{} took over {timeout} s", command[0].display());
         ensure!(status.success(), "{} ended with {status}\n{complaints}", command[0].display());
 
+        if let Ok(own) = fs::read_to_string(scratch.join("work/cost")) {
+            for (column, seconds) in cost.iter_mut().zip(own.split_whitespace()) {
+                *column = seconds.parse()?;
+            }
+        }
         let mut outputs = BTreeMap::new();
         for file in files_under(&out)?.into_iter().chain([stdout]) {
             let mut digest = DefaultHasher::new();

@@ -21,7 +21,7 @@ Usage: cargo xtask bench [OPTIONS] [WORD...]
 
 Runs the workloads whose names contain a WORD, or all.
 
-  --suite NAME                workloads, kernels or micro. Default: workloads
+  --suite NAME                A file of bench/, without .toml. Default: workloads
   --size small|large          Default: small, where the suite has that size
   --check                     Compare results once, and time nothing
   --runs N                    Timed runs of each side (3)

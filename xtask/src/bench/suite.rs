@@ -39,8 +39,8 @@ impl Suite {
         let text = |key| workload.get(key).and_then(Value::as_str);
         let mut class_path = jars(workload);
         if let Some(driver) = text("driver") {
-            class_path
-                .insert(0, driver_jar(shell, &programs.join(driver), &class_path.join(":"))?.display().to_string());
+            let sources: Vec<_> = driver.split_whitespace().map(|source| programs.join(source)).collect();
+            class_path.insert(0, driver_jar(shell, &sources, &class_path.join(":"))?.display().to_string());
         }
         let mut arguments =
             if class_path.is_empty() { Vec::new() } else { vec!["-cp".into(), class_path.join(":").into()] };
@@ -72,10 +72,11 @@ fn jars(workload: &Value) -> Vec<String> {
     strings(workload.get("jars")).into_iter().map(|jar| format!("{}/{jar}", debian::JARS)).collect()
 }
 
-fn driver_jar(shell: &Shell, source: &Path, class_path: &str) -> Result<PathBuf> {
+fn driver_jar(shell: &Shell, sources: &[PathBuf], class_path: &str) -> Result<PathBuf> {
     let (javac, jar) = (debian::jdk().join("bin/javac"), debian::jdk().join("bin/jar"));
-    let folder = cached(shell, "driver", (shell.read_file(source)?, class_path), |folder| {
-        cmd!(shell, "{javac} -encoding UTF-8 -cp {class_path} -d {folder}/classes {source}").quiet().run()?;
+    let texts = sources.iter().map(|source| shell.read_file(source)).collect::<Result<Vec<_>, _>>()?;
+    let folder = cached(shell, "driver", (texts, class_path), |folder| {
+        cmd!(shell, "{javac} -encoding UTF-8 -cp {class_path} -d {folder}/classes {sources...}").quiet().run()?;
         Ok(cmd!(shell, "{jar} cf {folder}/driver.jar -C {folder}/classes .").quiet().run()?)
     })?;
     Ok(folder.join("driver.jar"))
