@@ -39,6 +39,9 @@ pub static CLASS_PATH: LazyLock<String> = LazyLock::new(|| {
     }
     let mut javac = command(&JDK.join("bin/javac"));
     javac.args(["-J-XX:TieredStopAtLevel=1", "-Xlint:all", "-Werror", "-cp", LIBRARIES]).args(EXPORTS);
+    if *RELEASE > 17 {
+        javac.args(["--enable-preview", "-source", &RELEASE.to_string(), "-Xlint:-preview"]);
+    }
     let is_too_new =
         |file: &PathBuf| (*RELEASE + 1..=25).any(|it| file.starts_with(sources.join(format!("since{it}"))));
     javac

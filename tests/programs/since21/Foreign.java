@@ -135,7 +135,10 @@ public class Foreign {
         }));
         reader.start();
         warm.await();
-        shared.close();
+        // HotSpot 21 may refuse while the reader is in an access.
+        while (shared.scope().isAlive()) {
+            support.Check.thrown(shared::close);
+        }
         reader.join();
         return seen;
     }
