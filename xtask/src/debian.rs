@@ -10,14 +10,18 @@ pub const JDK: &str = "openjdk-17-jdk-headless";
 pub const FOR_TESTS: &[&str] = &[
     JDK,
     "gcc",
+    "junit4",
     "libasm-java",
     "libasmtools-java",
+    "libguava-testlib-java",
     "libjacoco-java",
     "libjna-java",
     "libmockito-java",
+    "openjdk-17-jre",
     "python3-jpype",
     "tmux",
     "visualvm",
+    "xvfb",
 ];
 pub const JARS: &str = "/usr/share/java";
 
