@@ -7,4 +7,6 @@ mod harness;
 mod heap;
 mod jni;
 mod launcher;
+mod limits;
+mod outside;
 mod programs;

@@ -163,6 +163,7 @@ public class Reflection {
             Array.get(new Object[1], 0)));
         hot(() -> Array.newInstance(int.class, -1));
         hot(() -> Array.newInstance(void.class, 1));
+        hot(Reflection::arrayOfVoid);
         hot(() -> Array.getLength("no array"));
         once(() -> Array.newInstance(int.class, new int[256]));
         once(() -> Array.newInstance(int.class, new int[0]));
@@ -179,6 +180,15 @@ public class Reflection {
             Array.setLong(floats, 1, 7);
             return floats;
         });
+    }
+
+    /** The compiler sees the constant class, since this method returns normally. */
+    static Object arrayOfVoid() {
+        try {
+            return Array.newInstance(void.class, 2);
+        } catch (IllegalArgumentException e) {
+            return e;
+        }
     }
 
     public static void main(String[] args) throws ReflectiveOperationException {

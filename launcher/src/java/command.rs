@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use merapi_flags::{parse_size, split_at};
+use merapi_flags::{after, parse_size, split_at};
 
 use super::arguments::{Argument, Origin};
 use super::class_path::expand_wildcards;
@@ -64,6 +64,8 @@ pub struct Command {
     pub full_version: Option<bool>,
     pub show_settings: Option<OsString>,
     pub dry_run: bool,
+    /// The image that `-splash:` names.
+    pub splash: Option<OsString>,
     pub stack_size: usize,
     /// `-Xms`, `-Xmx` and `-Xss` as `-XshowSettings` reports them: 0 where not given.
     pub stated_sizes: [u64; 3],
@@ -114,6 +116,7 @@ impl Command {
             full_version: None,
             show_settings: None,
             dry_run: false,
+            splash: None,
             stack_size: DEFAULT_STACK_SIZE,
             stated_sizes: [0; 3],
         };
@@ -245,7 +248,7 @@ impl Parser {
                 eprintln!("Warning: {option} option is no longer supported.")
             }
             "--disable-@files" => {}
-            _ if option.starts_with("-splash:") => {}
+            _ if let Some(image) = after(text, "-splash:") => self.command.splash = Some(image.to_owned()),
             _ if option == "-XshowSettings" || option.starts_with("-XshowSettings:") => {
                 self.command.show_settings = Some(text.to_owned());
             }

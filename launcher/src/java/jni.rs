@@ -16,8 +16,6 @@ type CreateJavaVm = unsafe extern "system" fn(*mut *mut JavaVM, *mut *mut c_void
 const NOT_CREATED: &str = "Error: Could not create the Java Virtual Machine.\n\
                            Error: A fatal exception has occurred. Program will exit.";
 
-pub const MAIN_WITH_ARGUMENTS: &CStr = c"([Ljava/lang/String;)V";
-
 /// A Java exception is pending.
 pub struct Thrown;
 
@@ -31,6 +29,16 @@ pub enum Value {
     Int(i32),
     Long(i64),
     Object(Object),
+}
+
+fn raw(values: &[Value]) -> Vec<jvalue> {
+    let convert = |value: &Value| match *value {
+        Value::Boolean(z) => jvalue { z },
+        Value::Int(i) => jvalue { i },
+        Value::Long(j) => jvalue { j },
+        Value::Object(Object(l)) => jvalue { l },
+    };
+    values.iter().map(convert).collect()
 }
 
 /// A VM, on the thread that created it.
@@ -90,13 +98,7 @@ impl Jvm {
         descriptor: &CStr,
         arguments: &[Value],
     ) -> std::result::Result<Object, Thrown> {
-        let raw = |value: &Value| match *value {
-            Value::Boolean(z) => jvalue { z },
-            Value::Int(i) => jvalue { i },
-            Value::Long(j) => jvalue { j },
-            Value::Object(Object(l)) => jvalue { l },
-        };
-        let arguments: Vec<_> = arguments.iter().map(raw).collect();
+        let arguments = raw(arguments);
         // SAFETY: `env` is this thread's; the caller vouches for the class and the arguments.
         unsafe {
             let method: jmethodID =
@@ -109,21 +111,61 @@ impl Jvm {
         }
     }
 
-    /// Calls `main` of a new instance, with the strings if it takes any.
+    /// # Safety
+    /// `class` must be a class, and `arguments` must fit `descriptor`.
+    pub unsafe fn construct(
+        &self,
+        class: Object,
+        descriptor: &CStr,
+        arguments: &[Value],
+    ) -> std::result::Result<Object, Thrown> {
+        // SAFETY: `env` is this thread's; the caller vouches for the class and the arguments.
+        unsafe {
+            let constructor =
+                self.checked(jni!(self, GetMethodID, class.0, c"<init>".as_ptr(), descriptor.as_ptr()))?;
+            self.checked(Object(jni!(self, NewObjectA, class.0, constructor, raw(arguments).as_ptr())))
+        }
+    }
+
+    /// Calls an instance method that returns nothing, null or an object.
     ///
     /// # Safety
-    /// `class` must be a class, and `strings` an array of strings.
-    pub unsafe fn call_instance_main(&self, class: Object, strings: Option<Object>) -> std::result::Result<(), Thrown> {
-        let descriptor = if strings.is_some() { MAIN_WITH_ARGUMENTS } else { c"()V" };
-        let argument = jvalue { l: strings.map_or(ptr::null_mut(), |strings| strings.0) };
-        // SAFETY: `env` is this thread's; the caller vouches for the class and the argument.
+    /// `arguments` must fit `descriptor`.
+    pub unsafe fn invoke(
+        &self,
+        Object(object): Object,
+        name: &CStr,
+        descriptor: &CStr,
+        arguments: &[Value],
+    ) -> std::result::Result<Option<Object>, Thrown> {
+        let arguments = raw(arguments);
+        // SAFETY: `env` is this thread's; the caller vouches for the arguments.
         unsafe {
-            let constructor = self.checked(jni!(self, GetMethodID, class.0, c"<init>".as_ptr(), c"()V".as_ptr()))?;
-            let instance = self.checked(jni!(self, NewObjectA, class.0, constructor, &argument))?;
-            let main = self.checked(jni!(self, GetMethodID, class.0, c"main".as_ptr(), descriptor.as_ptr()))?;
-            jni!(self, CallVoidMethodA, instance, main, &argument);
+            let class = jni!(self, GetObjectClass, object);
+            let method = self.checked(jni!(self, GetMethodID, class, name.as_ptr(), descriptor.as_ptr()))?;
+            if descriptor.to_bytes().ends_with(b")V") {
+                jni!(self, CallVoidMethodA, object, method, arguments.as_ptr());
+                return self.checked(None);
+            }
+            let result = jni!(self, CallObjectMethodA, object, method, arguments.as_ptr());
+            self.checked((!result.is_null()).then_some(Object(result)))
         }
-        self.checked(())
+    }
+
+    /// # Safety
+    /// `array` must be an array of bytes.
+    pub unsafe fn bytes(&self, Object(array): Object) -> Vec<u8> {
+        // SAFETY: `env` is this thread's, and the vector is as long as the array.
+        unsafe {
+            let mut bytes = vec![0u8; jni!(self, GetArrayLength, array) as usize];
+            jni!(self, GetByteArrayRegion, array, 0, bytes.len() as jint, bytes.as_mut_ptr().cast());
+            bytes
+        }
+    }
+
+    pub fn clear(&self, _: Thrown) {
+        // SAFETY: `env` is this thread's.
+        unsafe { jni!(self, ExceptionClear) }
     }
 
     /// Reads a static field whose descriptor is `I` or `Z`.

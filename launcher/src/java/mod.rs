@@ -8,10 +8,12 @@ mod jni;
 pub mod jvm_cfg;
 pub mod protocol;
 mod run;
+mod splash;
 pub mod tools;
 
 use std::ffi::{OsStr, OsString, c_int};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::{env, process, thread};
 
 use merapi_flags::VmOptions;
@@ -64,6 +66,7 @@ pub struct Launch {
     pub command: Command,
     pub vm: Vm,
     jvm_cfg: JvmCfg,
+    jdk: PathBuf,
     protocol: &'static protocol::Protocol,
 }
 
@@ -78,7 +81,7 @@ impl Launch {
         if vm == Vm::Client {
             command.vm_options.push(Argument::implied(VmOptions::CLIENT_OPTION));
         }
-        Ok(Launch { command, vm, jvm_cfg, protocol: home.jdk.protocol })
+        Ok(Launch { command, vm, jvm_cfg, jdk: home.jdk.path.clone(), protocol: home.jdk.protocol })
     }
 }
 

@@ -4,7 +4,7 @@ use std::ffi::{CStr, OsStr};
 
 use super::Launch;
 use super::command::{Action, Mode};
-use super::jni::{Jvm, MAIN_WITH_ARGUMENTS, Object, Thrown, Value};
+use super::jni::{Jvm, Object, Thrown, Value};
 use super::protocol::MainKind;
 
 pub(super) const HELPER: &CStr = c"sun/launcher/LauncherHelper";
@@ -56,6 +56,7 @@ impl Session<'_> {
     }
 
     fn run_main(&self, mode: Mode, what: &OsStr) -> Result<(), Thrown> {
+        super::splash::show(self.jvm, self.launch, mode, what);
         let arguments = [Value::Boolean(true), Value::Int(mode as i32), self.text(what)?];
         let class = self.call(HELPER, c"checkAndLoadMain", c"(ZILjava/lang/String;)Ljava/lang/Class;", &arguments)?;
         if self.launch.command.dry_run {
@@ -63,14 +64,16 @@ impl Session<'_> {
         }
         let (is_static, takes_arguments) = self.main_kind()?;
         let strings = takes_arguments.then(|| self.jvm.strings(&self.launch.command.program_arguments)).transpose()?;
+        let (descriptor, strings) =
+            (if takes_arguments { c"([Ljava/lang/String;)V" } else { c"()V" }, strings.map(Value::Object));
         // SAFETY: the helper returned a class, and the argument is an array of strings.
         unsafe {
-            match (is_static, strings) {
-                (true, Some(strings)) => {
-                    self.jvm.call(class, c"main", MAIN_WITH_ARGUMENTS, &[Value::Object(strings)]).map(drop)
-                }
-                (true, None) => self.jvm.call(class, c"main", c"()V", &[]).map(drop),
-                (false, _) => self.jvm.call_instance_main(class, strings),
+            if is_static {
+                self.jvm.call(class, c"main", descriptor, strings.as_slice()).map(drop)
+            } else {
+                self.jvm
+                    .invoke(self.jvm.construct(class, c"()V", &[])?, c"main", descriptor, strings.as_slice())
+                    .map(drop)
             }
         }
     }

@@ -13,6 +13,8 @@ pub struct Host {
     pub memory: u64,
     /// The control group's limit on memory.
     pub memory_limit: Option<u64>,
+    /// The limit on the process's address space, which `ulimit -v` sets.
+    pub address_limit: Option<u64>,
     /// The processors that affinity and the control group leave us.
     pub processors: u32,
     /// The home to use when no option names one, as when a program embeds the VM.
@@ -34,6 +36,7 @@ impl Host {
         Host {
             memory,
             memory_limit,
+            address_limit: detect_address_limit(),
             processors: thread::available_parallelism().map_or(1, |count| count.get() as u32),
             java_home: None,
             ignores_unrecognized: false,
@@ -42,6 +45,11 @@ impl Host {
             library_path: env::var_os("LD_LIBRARY_PATH"),
         }
     }
+}
+
+fn detect_address_limit() -> Option<u64> {
+    let limits = std::fs::read_to_string("/proc/self/limits").ok()?;
+    limits.split_once("Max address space")?.1.split_whitespace().next()?.parse().ok()
 }
 
 fn detect_memory() -> Option<(u64, Option<u64>)> {

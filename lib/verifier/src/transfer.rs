@@ -4,7 +4,7 @@ use merapi_classfile::{Instruction, Kind, Literal, Tag, opcode};
 
 use crate::Environment;
 use crate::frame::BAD_OPERAND;
-use crate::method::{Failure, Outcome, Verifier};
+use crate::method::{Failure, Mode, Outcome, Verifier};
 use crate::types::{Class, Type};
 
 const WRONG_RETURN: &str = "Wrong return type in function";
@@ -36,6 +36,9 @@ impl<E: Environment> Verifier<'_, E> {
             If(..) | Switch(_) => return self.pop_kind(Kind::Int).map(drop),
             IfInts(..) => return self.operate(&[Kind::Int; 2], Kind::Void).map(drop),
             IfReferences(..) => return self.pop_reference().and_then(|_| self.pop_reference()).map(drop),
+            MonitorEnter | MonitorExit if self.mode == Mode::Inference => {
+                return self.pop_kind(Kind::Reference).map(drop);
+            }
             IfNull(..) | MonitorEnter | MonitorExit => return self.pop_reference().map(drop),
             Return(kind) => return self.leave(kind),
             GetStatic(index) => self.types.field(index),

@@ -3,6 +3,7 @@
 mod cases;
 mod explain;
 mod home;
+mod splash;
 mod tools;
 
 use std::fs;
@@ -15,7 +16,7 @@ const VISUALVM: &str = "/usr/share/visualvm/visualvm/modules/org-graalvm-visualv
 
 /// The folder with the classes of `Probe.java`, a program that does what its arguments say, and of those beside it.
 static PROBE: LazyLock<PathBuf> = LazyLock::new(|| {
-    let sources = ["Probe.java", "Beans.java", "Subject.java", "Console.java", "Analyser.java"]
+    let sources = ["Probe.java", "Beans.java", "Subject.java", "Console.java", "Analyser.java", "Splash.java"]
         .map(|name| Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/compat/launcher").join(name));
     let classes = Path::new(env!("CARGO_TARGET_TMPDIR")).join("probe");
     fs::create_dir_all(&classes).unwrap();

@@ -148,6 +148,7 @@ public class Linkage {
             hot(() -> Provider.make());
             hot(() -> Provider.field);
             once(() -> new Sub());
+            once(() -> new Implementor() != null);
             onceRun(() -> Provider.offer(new Implementor()));
         }
     }

@@ -96,6 +96,13 @@ impl TemplateFrame {
         if self.is_synchronized() { unsafe { *Self::word(self.fp, LOCK) } } else { 0 }
     }
 
+    /// How many more times the method has locked than unlocked, if it may leave any.
+    fn monitors_counted(&self) -> i32 {
+        let counter = self.body.monitor_counter().filter(|_| self.bci.is_some());
+        // SAFETY: the slot is the frame's own, and its first instructions, which cannot throw, have set it.
+        counter.map_or(0, |local| unsafe { *self.slot(local.into()).cast() })
+    }
+
     fn is_synchronized(&self) -> bool {
         self.body.method().access().is_synchronized()
     }
@@ -159,13 +166,17 @@ impl FrameFormat for TemplateFormat {
         if let Some(handler) = frame.bci.and_then(|bci| exceptions::find_handler(thread, frame.body, bci)) {
             return Some(frame.enter_handler(thread, handler));
         }
+        let left_locked = frame.monitors_counted();
+        if left_locked > 0 {
+            let _replaces_exception = monitor::abandon(thread, left_locked as usize);
+        }
         // SAFETY: the collector keeps the word current.
         if let Some(object) = unsafe { thread.handle_address(frame.lock() as u64) } {
             // SAFETY: as above. The frame stays on the stack while its callers are searched.
             unsafe { *TemplateFrame::word::<usize>(frame.fp, LOCK) = 0 };
             // If the lock is not held, the error that says so replaces the exception.
             let exception = thread.take_exception();
-            if let (Ok(()), Some(exception)) = (monitor::exit(thread, object), exception) {
+            if let (Ok(()), Some(exception)) = (monitor::exit_in_bytecode(thread, object), exception) {
                 let _ = thread.throw(exception);
             }
         }

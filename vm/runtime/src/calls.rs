@@ -108,7 +108,7 @@ runtime_calls! {
         monitor::enter_from_stub(thread, object);
         Ok(0)
     }
-    MonitorExit(thread, object: Handle) { monitor::exit(thread, object).map(|()| 0) }
+    MonitorExit(thread, object: Handle) { monitor::exit_in_bytecode(thread, object).map(|()| 0) }
     Throw(thread, exception: Handle) { Err(thread.throw(exception)) }
     ThrowPending(thread) { thread.check_exception().map(|()| unreachable!("an exception is pending")) }
     ThrowNullPointer(thread) { Err(exceptions::null_pointer(thread)) }

@@ -5,6 +5,7 @@ mod flow;
 mod liveness;
 mod null_pointer;
 mod references;
+mod structured;
 mod subroutines;
 
 pub use bits::Bits;
@@ -12,4 +13,5 @@ pub use flow::{Block, BlockId, FlowGraph, StackDepths};
 pub use liveness::Liveness;
 pub use null_pointer::null_pointer_message;
 pub use references::{ReferenceMap, ReferenceMaps};
-pub use subroutines::{Inlined, SubroutineError, SubroutineStep, inline_subroutines};
+pub use structured::locks_in_pairs;
+pub use subroutines::{Inlined, SubroutineError, SubroutineStep, count_monitors, inline_subroutines};

@@ -2,13 +2,15 @@
 //!
 //! A copy is the code that a subroutine's entry reaches without returning. Code that an enclosing copy reaches too
 //! belongs to that one: jumping or throwing to it leaves the subroutine.
+//!
+//! The same rewriting can make a method count the monitors that it holds.
 
 use std::fmt;
 
 use rustc_hash::FxHashMap;
 
 use super::Bits;
-use crate::opcode::{ACONST_NULL, GOTO, GOTO_W, IFEQ, IFNULL};
+use crate::opcode::*;
 use crate::{Code, ConstantPool, Handler, Instruction};
 
 const MAX_LENGTH: usize = 0xffff;
@@ -59,19 +61,70 @@ pub fn inline_subroutines(pool: ConstantPool<'_>, code: Code<'_>) -> Result<Opti
     Ok(Inlined::new(pool, code)?.map(|inlined| inlined.body))
 }
 
+/// The body of a `Code` attribute that does what `code`, which has no `jsr`, does, and counts in a new last local how
+/// many more times it has locked than unlocked. Returning with a count, or unlocking more than the method holds, throws
+/// `IllegalMonitorStateException`. `None` if that is too large.
+pub fn count_monitors(pool: ConstantPool<'_>, code: Code<'_>, is_synchronized: bool) -> Option<Vec<u8>> {
+    let counter = MonitorCounter { local: code.max_locals(), is_synchronized };
+    let limits = [code.max_stack().checked_add(2)?, code.max_locals().checked_add(1)?];
+    Inlined::rewrite(pool, code, limits, Some(counter)).ok().map(|rewritten| rewritten.body)
+}
+
+#[derive(Clone, Copy)]
+struct MonitorCounter {
+    local: u16,
+    /// Such a method may unlock its own monitor for a while.
+    is_synchronized: bool,
+}
+
+impl MonitorCounter {
+    fn prologue(self) -> Vec<u8> {
+        let [high, low] = self.local.to_be_bytes();
+        vec![ICONST_0, WIDE, ISTORE, high, low]
+    }
+
+    /// What stands for `original`. Unlocking a new array is the one way to throw the exception without a constant.
+    fn around(self, instruction: Instruction<'_>, original: &[u8]) -> Vec<u8> {
+        const T_BYTE: u8 = 8;
+        let [high, low] = self.local.to_be_bytes();
+        let (load, new_array) = ([WIDE, ILOAD, high, low], [ICONST_0, NEWARRAY, T_BYTE]);
+        match instruction {
+            Instruction::MonitorEnter => vec![MONITORENTER, WIDE, IINC, high, low, 0, 1],
+            Instruction::MonitorExit => {
+                let holds_any = [if self.is_synchronized { IFGE } else { IFGT }, 0, 7];
+                let exit = [MONITOREXIT, WIDE, IINC, high, low, 0xff, 0xff];
+                [&[DUP, IFNULL, 0, 14][..], &load, &holds_any, &[POP], &new_array, &exit].concat()
+            }
+            Instruction::Return(_) => [&load[..], &[IFEQ, 0, 7], &new_array, &[MONITOREXIT], original].concat(),
+            _ => original.to_vec(),
+        }
+    }
+}
+
 impl Inlined {
     /// Needs only that instructions are whole, and that branches and handlers point at their starts.
     pub fn new(pool: ConstantPool<'_>, code: Code<'_>) -> Result<Option<Self>, SubroutineError> {
         if !code.instructions().any(|(_, each)| matches!(each, Instruction::Jsr(_) | Instruction::Ret(_))) {
             return Ok(None);
         }
-        let mut inliner = Inliner { code, copies: Vec::new(), placed: Vec::new(), numbers: FxHashMap::default() };
+        Self::rewrite(pool, code, [code.max_stack(), code.max_locals()], None).map(Some)
+    }
+
+    /// `limits` are the new code's `max_stack` and `max_locals`.
+    fn rewrite(
+        pool: ConstantPool<'_>,
+        code: Code<'_>,
+        limits: [u16; 2],
+        counter: Option<MonitorCounter>,
+    ) -> Result<Self, SubroutineError> {
+        let mut inliner =
+            Inliner { code, counter, copies: Vec::new(), placed: Vec::new(), numbers: FxHashMap::default() };
         inliner.expand()?;
         let mut output = inliner.emit(false)?;
         if output.bytes.len() > i16::MAX as usize {
             output = inliner.emit(true)?;
         }
-        let mut body = code.bytes()[..4].to_vec();
+        let mut body = limits.map(u16::to_be_bytes).concat();
         body.extend((output.bytes.len() as u32).to_be_bytes());
         body.extend(output.bytes);
         write_table(&mut body, &inliner.handlers(&output.starts)?);
@@ -83,7 +136,7 @@ impl Inlined {
             body.extend((2 + 4 * lines.len() as u32).to_be_bytes());
             write_table(&mut body, &lines);
         }
-        Ok(Some(Self { body, steps: output.steps }))
+        Ok(Self { body, steps: output.steps })
     }
 }
 
@@ -104,6 +157,7 @@ struct Copy {
 
 struct Inliner<'a> {
     code: Code<'a>,
+    counter: Option<MonitorCounter>,
     copies: Vec<Copy>,
     /// The new code's instructions, as their copy and old bci.
     placed: Vec<(usize, u32)>,
@@ -218,7 +272,8 @@ impl<'a> Inliner<'a> {
 
     /// `far` makes every branch 32-bit.
     fn emit(&self, far: bool) -> Result<Output, SubroutineError> {
-        let mut output = Output { far, ..Output::default() };
+        let bytes = self.counter.map(MonitorCounter::prologue).unwrap_or_default();
+        let mut output = Output { bytes, far, ..Output::default() };
         // Copies were made in the order in which their calls are placed.
         let mut callee = 0;
         for (number, &(copy, bci)) in self.placed.iter().enumerate() {
@@ -256,6 +311,7 @@ impl<'a> Inliner<'a> {
                         output.offset(start, 4, resolve(copy, target)?);
                     }
                 }
+                _ if let Some(counter) = self.counter => output.bytes.extend(counter.around(instruction, original)),
                 _ => output.bytes.extend(original),
             }
             if instruction.falls_through() && resolve(copy, next)? != number + 1 {

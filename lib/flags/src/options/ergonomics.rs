@@ -16,6 +16,8 @@ const DEFAULT_MIN_HEAP: u64 = 8 * MIB;
 const LARGEST_HEAP: u64 = 128 << 30;
 /// The default heap stays within what references reach at the usual alignment.
 const LARGEST_DEFAULT_HEAP: u64 = 30 << 30;
+/// What the VM reserves below the heap.
+const FIXED_ADDRESSES: u64 = 2 << 30;
 const LARGEST_CODE_CACHE: u64 = 2048 * MIB;
 const TIERED_CODE_CACHE: u64 = 240 * MIB;
 const SMALLEST_STACK_KIB: i64 = 136;
@@ -237,7 +239,13 @@ impl Parser<'_> {
             || flags.is_user_set(flag::MaxRAMPercentage)
             || flags.is_user_set(flag::MaxRAMFraction);
         let cap = Some(flags.get(flag::ErgoHeapSizeLimit)).filter(|&cap| cap != 0).unwrap_or(u64::MAX);
-        size.min(cap).min(if is_asked_for { LARGEST_HEAP } else { LARGEST_DEFAULT_HEAP })
+        // The heap's spaces reserve more than its size, and threads and libraries need addresses too.
+        let addressable = self.host.address_limit.map_or(u64::MAX, |limit| limit.saturating_sub(FIXED_ADDRESSES) / 3);
+        size.min(cap).min(addressable.max(DEFAULT_MIN_HEAP)).min(if is_asked_for {
+            LARGEST_HEAP
+        } else {
+            LARGEST_DEFAULT_HEAP
+        })
     }
 
     fn share_of_memory(&self, percentage: Flag<f64>, fraction: Flag<u64>) -> u64 {

@@ -3,21 +3,27 @@
 mod library;
 
 use library::{CHECKS, Classes, JDK, read_jar, verify};
-use merapi_classfile::analysis::{FlowGraph, ReferenceMaps, StackDepths, inline_subroutines, null_pointer_message};
+use merapi_classfile::analysis::{
+    FlowGraph, ReferenceMaps, StackDepths, count_monitors, inline_subroutines, locks_in_pairs, null_pointer_message,
+};
 use merapi_classfile::{ClassFile, Code, Instruction, Kind, mutf8};
 use merapi_verifier::Error;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-/// Checks the analyses of a verified class against each other and against what its instructions need.
-fn analyse(class: &ClassFile<'_>) {
-    let pool = class.pool();
+/// Checks the analyses of a verified class against each other and against what its instructions need. Says whether
+/// all its methods lock in pairs.
+fn analyse(class: &ClassFile<'_>) -> bool {
+    let (pool, mut is_structured) = (class.pool(), true);
     for method in &class.methods {
         let Some(code) = method.code(pool) else { continue };
         let inlined = inline_subroutines(pool, code).unwrap();
         let code = inlined.as_deref().map_or(code, Code::new);
         let (descriptor, is_static) = (method.descriptor(pool), method.access.is_static());
+        let counting = (!locks_in_pairs(pool, code)).then(|| count_monitors(pool, code, false)).flatten();
+        is_structured &= counting.is_none();
+        let code = counting.as_deref().map_or(code, Code::new);
         let depths = StackDepths::new(pool, code, &FlowGraph::new(code));
         let maps = ReferenceMaps::compute(pool, code, descriptor, is_static);
         let mut last_use = None;
@@ -48,6 +54,7 @@ fn analyse(class: &ClassFile<'_>) {
             assert!(null_pointer_message(pool, code, descriptor, is_static, bci).unwrap().starts_with("Cannot "));
         }
     }
+    is_structured
 }
 
 /// Gives the number of classes that had all that they needed to load.
@@ -56,7 +63,7 @@ fn accept_all(classes: &Classes) -> usize {
         let name = mutf8::to_string(name);
         let class = ClassFile::parse(bytes, CHECKS).unwrap_or_else(|error| panic!("{name}: {error}"));
         match verify(&class, classes) {
-            Ok(()) => analyse(&class),
+            Ok(()) => assert!(analyse(&class), "{name} would be kept from the optimiser for how it locks"),
             Err(Error::Environment(_)) => return false,
             Err(error) => panic!("{name}: {error:?}"),
         }

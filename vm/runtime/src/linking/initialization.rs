@@ -8,7 +8,7 @@ use merapi_layout::class::state;
 use parking_lot::{Condvar, Mutex};
 
 use super::failures::{self, Subject};
-use super::{constants, hierarchy, verification};
+use super::{constants, hierarchy, selection, verification};
 use crate::loading::{constraints, describe, dotted};
 use crate::metadata::ClassFlags;
 use crate::{ClassRef, FieldRef, Handle, JavaResult, Offset, Thread, Thrown};
@@ -34,6 +34,7 @@ fn link_now(thread: &mut Thread, class: ClassRef) -> JavaResult<()> {
         verification::verify(thread, class)?;
     }
     constrain_overriders(thread, class)?;
+    selection::constrain_implementations(thread, class)?;
     let states = STATES.lock();
     if !class.is_entered.swap(true, Ordering::Relaxed) {
         hooks::executor().link_methods(class);

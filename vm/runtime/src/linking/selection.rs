@@ -138,6 +138,25 @@ impl Failure {
     }
 }
 
+/// An interface's method and the one that `class` selects for it must mean the same classes by their descriptor.
+pub(super) fn constrain_implementations(thread: &mut Thread, class: ClassRef) -> JavaResult<()> {
+    if class.is_interface() || class.loader().is_boot() {
+        return Ok(());
+    }
+    // The methods of the `java` packages name no class that another loader could define.
+    let holders = || class.ancestry().chain(class.all_interfaces()).filter(|it| !it.name().starts_with(b"java/"));
+    for interface in class.all_interfaces().filter(|it| holders().any(|holder| !holder.loader().is(it.loader()))) {
+        for method in interface.methods().pointers().filter(|method| !method.is_static()) {
+            if constraints::disputable(method.descriptor()).next().is_some()
+                && let Err(failure @ Failure::Constraint(..)) = select_through(class, interface, method)
+            {
+                return Err(failure.refusal(thread, class, method).throw(thread));
+            }
+        }
+    }
+    Ok(())
+}
+
 /// What a virtual or interface call of `resolved` runs on an instance of `class`, unless it throws.
 pub fn try_select(class: ClassRef, resolved: MethodRef) -> Option<MethodRef> {
     select_through(class, resolved.class(), resolved).ok()

@@ -73,7 +73,7 @@ pub fn array_of(thread: &mut Thread, component: ClassRef) -> JavaResult<ClassRef
 fn create(thread: &mut Thread, component: ClassRef) -> JavaResult<ClassRef> {
     thread.check_stack()?;
     let name = [b"[", &component.descriptor()[..]].concat();
-    if merapi_classfile::descriptor::dimensions(&name) > MAX_DIMENSIONS {
+    if component.kind() == Kind::Void || merapi_classfile::descriptor::dimensions(&name) > MAX_DIMENSIONS {
         return Err(exceptions::throw_plain(thread, "java/lang/IllegalArgumentException"));
     }
     let _keeps_component_loaded = component.mirror(thread);

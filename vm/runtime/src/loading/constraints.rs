@@ -61,20 +61,20 @@ fn add(name: &[u8], first: &'static Loader, second: &'static Loader) -> bool {
     agree
 }
 
+/// The classes in a field or method descriptor on which loaders can disagree.
+pub fn disputable(descriptor: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let signature = descriptor.starts_with(b"(").then(|| MethodDescriptor::new(descriptor));
+    let parameters = signature.into_iter().flat_map(MethodDescriptor::parameters);
+    let types = parameters.chain([signature.map_or(descriptor, MethodDescriptor::return_type)]);
+    types.filter_map(|it| descriptor::class_name(&it[descriptor::dimensions(it)..])).filter(|name| !is_unique(name))
+}
+
 /// Makes two loaders agree on each class in a field or method descriptor. Fails with a name on which they differ.
 pub fn impose<'d>(descriptor: &'d [u8], first: &'static Loader, second: &'static Loader) -> Result<(), &'d [u8]> {
     if first.is(second) {
         return Ok(());
     }
-    let impose_on = |of_type: &'d [u8]| match descriptor::class_name(&of_type[descriptor::dimensions(of_type)..]) {
-        Some(name) if !is_unique(name) && !add(name, first, second) => Err(name),
-        _ => Ok(()),
-    };
-    if !descriptor.starts_with(b"(") {
-        return impose_on(descriptor);
-    }
-    let signature = MethodDescriptor::new(descriptor);
-    signature.parameters().chain([signature.return_type()]).try_for_each(impose_on)
+    disputable(descriptor).find(|name| !add(name, first, second)).map_or(Ok(()), Err)
 }
 
 /// Drops the loaders that are being unloaded.

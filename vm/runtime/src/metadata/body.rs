@@ -21,6 +21,7 @@ pub struct Body {
     version: &'static Version,
     code: Code<'static>,
     call_site_bcis: MetaSlice<u32>,
+    counts_monitors: bool,
 }
 
 starts_with_head!(Body, BodyHead);
@@ -38,7 +39,14 @@ impl Body {
                 Ok(None) => {}
                 Err(error) => crate::fatal(&format!("{} cannot run: {error}", method.external_name())),
             }
-        } else if code.bytecode().contains(&opcode::INVOKEDYNAMIC) {
+        }
+        let counting = (!class.loader().is_privileged() && !analysis::locks_in_pairs(class.pool(), code))
+            .then(|| analysis::count_monitors(class.pool(), code, method.access().is_synchronized()))
+            .flatten();
+        if let Some(counting) = &counting {
+            code = Code::new(arena.copy(counting).get());
+        }
+        if code.bytecode().contains(&opcode::INVOKEDYNAMIC) {
             let sites = code.instructions().filter(|(_, it)| matches!(it, Instruction::Invoke(InvokeKind::Dynamic, _)));
             call_site_bcis.extend(sites.map(|(bci, _)| bci));
         }
@@ -53,8 +61,8 @@ impl Body {
             template_data: AtomicU32::new(0),
             tiering_data: AtomicU32::new(0),
         };
-        let body =
-            arena.put(Self { head, version: class.version(), code, call_site_bcis: arena.copy(&call_site_bcis) });
+        let (call_site_bcis, counts_monitors) = (arena.copy(&call_site_bcis), counting.is_some());
+        let body = arena.put(Self { head, version: class.version(), code, call_site_bcis, counts_monitors });
         Self::from_head(method.head.body.publish(body.head_pointer()))
     }
 
@@ -83,6 +91,12 @@ impl Body {
     #[inline]
     pub fn code(&self) -> Code<'static> {
         self.code
+    }
+
+    /// For code that may not unlock what it locks, the local that counts the monitors that it holds.
+    #[inline]
+    pub fn monitor_counter(&self) -> Option<u16> {
+        self.counts_monitors.then(|| self.head.max_locals - 1)
     }
 
     #[inline]

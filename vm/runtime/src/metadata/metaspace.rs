@@ -42,6 +42,32 @@ struct Chunks {
     foreign: Vec<Range<usize>>,
     /// Zeroed chunks, by the logarithm of their size.
     free: [Vec<u32>; 32],
+    /// Whether chunks have come back since neighbours were last joined.
+    is_scattered: bool,
+}
+
+impl Chunks {
+    /// How many bytes can still be had in chunks of `size`.
+    fn room(&self, region: Region, size: usize) -> usize {
+        let foreign = self.foreign.iter().filter(|taken| taken.end > self.top).count() * FOREIGN_GRANULE;
+        let free = self.free.iter().enumerate().skip(size.ilog2() as usize).map(|(order, list)| list.len() << order);
+        (region.end - self.top).saturating_sub(foreign) + free.sum::<usize>()
+    }
+
+    /// Makes as large chunks as it can of those that are free.
+    fn join_neighbours(&mut self) {
+        let lists = self.free.iter_mut().enumerate();
+        let mut ranges: Vec<_> =
+            lists.flat_map(|(order, list)| list.drain(..).map(move |start| start..start + (1 << order))).collect();
+        ranges.sort_unstable_by_key(|range| range.start);
+        for run in ranges.chunk_by(|below, above| below.end == above.start) {
+            let (mut start, end) = (run[0].start, run[run.len() - 1].end);
+            while let Some(order) = (end - start).checked_ilog2() {
+                self.free[order as usize].push(start);
+                start += 1 << order;
+            }
+        }
+    }
 }
 
 static SPACES: [Space; 3] = [Space::new(CLASS_SPACE), Space::new(METASPACE), Space::new(ENTRY_STUBS)];
@@ -53,6 +79,7 @@ impl Space {
             prefaulted: region.start,
             foreign: Vec::new(),
             free: [const { Vec::new() }; 32],
+            is_scattered: false,
         };
         Self { region, chunks: Mutex::new(chunks), committed: AtomicUsize::new(0), used: AtomicUsize::new(0) }
     }
@@ -113,7 +140,9 @@ impl Space {
             }
         }
         self.committed.fetch_sub(size, Ordering::Relaxed);
-        self.chunks.lock().free[size.ilog2() as usize].push(start as u32);
+        let mut chunks = self.chunks.lock();
+        chunks.free[size.ilog2() as usize].push(start as u32);
+        chunks.is_scattered = true;
     }
 
     fn usage(&self) -> Usage {
@@ -186,8 +215,13 @@ pub fn class_space_usage() -> Usage {
 pub(crate) fn has_room_for_class(size: usize) -> bool {
     SPACES.iter().all(|space| {
         let wanted = if space.region.start == METASPACE.start { 2 * size } else { 0 };
-        let foreign = space.chunks.lock().foreign.len() * FOREIGN_GRANULE;
-        space.usage().committed + foreign + wanted + RESERVE <= space.region.size()
+        let chunk_size = (wanted / 2).next_power_of_two().max(LARGEST_GROWN_CHUNK);
+        let fits = |chunks: &Chunks| chunks.room(space.region, chunk_size) >= wanted + RESERVE;
+        let chunks = &mut *space.chunks.lock();
+        if !fits(chunks) && std::mem::take(&mut chunks.is_scattered) {
+            chunks.join_neighbours();
+        }
+        fits(chunks)
     })
 }
 

@@ -225,9 +225,10 @@ impl Method {
         }
     }
 
-    /// Whether a stack walk reads the method's locals, so that it must be neither optimised nor inlined.
+    /// Whether a stack walk or unwinding reads the method's locals, so that it must be neither optimised nor inlined.
     pub fn needs_template_frame(&self) -> bool {
         self.name() == b"executePrivileged" && self.class().name() == b"java/security/AccessController"
+            || self.existing_body().is_some_and(|body| body.monitor_counter().is_some())
     }
 
     /// Whether the method only passes calls on for reflection or a method handle, and so is nobody's caller.

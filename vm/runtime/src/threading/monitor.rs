@@ -18,6 +18,7 @@ use super::continuation::monitors::{self as unmounting, Unmounted};
 use super::waiting::{Deadline, Status};
 use crate::{Handle, JavaResult, JavaThread, Object, Thread, Thrown, exceptions, objects};
 
+const ILLEGAL_STATE: &str = "java/lang/IllegalMonitorStateException";
 const BUCKETS: usize = 256;
 /// Rounds of spinning before a thread sleeps. Each pauses twice as long as the last, to leave the owner its cache line.
 const SPIN_ROUNDS: u32 = 8;
@@ -225,8 +226,22 @@ pub fn exit(thread: &mut Thread, object: Handle) -> JavaResult<()> {
     if try_exit(thread, object.raw()) { Ok(()) } else { Err(not_owner(thread)) }
 }
 
+/// As [`exit`], for bytecode, whose exception has no message.
+pub fn exit_in_bytecode(thread: &mut Thread, object: Handle) -> JavaResult<()> {
+    if try_exit(thread, object.raw()) { Ok(()) } else { Err(exceptions::throw_plain(thread, ILLEGAL_STATE)) }
+}
+
+/// Unlocks the last `count` monitors, which a frame that is being popped has left locked, and throws for that.
+pub fn abandon(thread: &mut Thread, count: usize) -> Thrown {
+    let entries: Vec<_> = thread.lock_entries().collect();
+    for &object in entries.iter().rev().take(count) {
+        try_exit(thread, object);
+    }
+    exceptions::throw_plain(thread, ILLEGAL_STATE)
+}
+
 fn not_owner(thread: &mut Thread) -> Thrown {
-    exceptions::throw(thread, "java/lang/IllegalMonitorStateException", "current thread is not owner")
+    exceptions::throw(thread, ILLEGAL_STATE, "current thread is not owner")
 }
 
 pub fn synchronized<T>(
@@ -239,7 +254,7 @@ pub fn synchronized<T>(
     exit(thread, object).and(result)
 }
 
-/// Unlocks what native code or unbalanced bytecode left locked in a thread that is ending.
+/// Unlocks what native code left locked in a thread that is ending.
 pub(super) fn release_all(thread: &Thread) {
     while let Some(object) = thread.locked_objects().next() {
         try_exit(thread, object);

@@ -48,8 +48,7 @@ fn store_primitive(array: Object<'_>, kind: Kind, index: usize, value: Value) {
 
 /// The class of arrays with this many more dimensions than `component`.
 fn array_class(thread: &mut Thread, component: ClassRef, dimensions: usize) -> JavaResult<ClassRef> {
-    if component.kind() == Kind::Void || descriptor::dimensions(component.name()) + dimensions > arrays::MAX_DIMENSIONS
-    {
+    if descriptor::dimensions(component.name()) + dimensions > arrays::MAX_DIMENSIONS {
         return Err(exceptions::throw_plain(thread, ILLEGAL_ARGUMENT));
     }
     (0..dimensions).try_fold(component, |class, _| arrays::array_of(thread, class))
