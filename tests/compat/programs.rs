@@ -40,10 +40,12 @@ macro_rules! programs {
 programs! {
     since 17;
     arithmetic: ["Arithmetic"] => 0,
+    array_loops: ["ArrayLoops"] => 0,
     assembled: ["Assembled"] => 0,
     bad_classes: ["BadClasses"] => 0,
     compression: ["Compression"] => 0,
     dispatch: ["Dispatch"] => 0,
+    elementary: ["Elementary"] => 0,
     exhaustion: ["-Xmx32m", "Exhaustion"] => 0,
     extremes: ["Extremes"] => 0,
     exit_by_call: ["Exits", "exit"] => 44,

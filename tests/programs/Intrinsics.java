@@ -24,12 +24,34 @@ public class Intrinsics {
         Object apply(int length, int at) throws Exception;
     }
 
+    static class Animal {
+        volatile short age;
+        boolean isShorn = true;
+    }
+
+    static final class Sheep extends Animal implements Cloneable {
+        final String name;
+        double weight;
+
+        Sheep(int age, String name) {
+            this.age = (short) -age;
+            this.name = name;
+            weight = age / 3.0;
+        }
+
+        @Override
+        public Sheep clone() throws CloneNotSupportedException {
+            return (Sheep) super.clone();
+        }
+    }
+
     static int sweep(Case function) throws Exception {
         int hash = 0;
         for (int length = 1; length < LENGTHS; length++) {
             for (int at = 0; at < length; at += 1 + length / 12) {
                 hash = 31 * hash + Arrays.deepHashCode(all(function.apply(length, at)));
             }
+            hash = 31 * hash + Arrays.deepHashCode(all(function.apply(300 + 5 * length, 9 * length - 9)));
         }
         return hash;
     }
@@ -54,6 +76,7 @@ public class Intrinsics {
             return all(a.equals(b), a.compareTo(b), a.compareTo(plain), plain.compareTo(a), a.hashCode(),
                 a.indexOf(odd),
                 a.indexOf('c', at), a.lastIndexOf('b'), a.indexOf(b.substring(at)), a.indexOf("cde", at),
+                a.lastIndexOf(odd, n - at), a.lastIndexOf('a', at - 1), a.indexOf(a.substring(at / 2, at + 1)),
                 plain.indexOf(a), a.startsWith(b.substring(0, at)), a.toUpperCase(Locale.ROOT), a.toCharArray());
         }));
         once(() -> sweep((n, at) -> {
@@ -113,6 +136,11 @@ public class Intrinsics {
                 type.isPrimitive(),
                 type.isInterface(), type.getModifiers(), String.valueOf(type.getSuperclass()), type.isHidden());
         }));
+        once(() -> sweep((n, at) -> {
+            Sheep sheep = new Sheep(n, "name" + at).clone();
+            return all(sheep.age, sheep.name, sheep.weight, sheep.isShorn, Math.multiplyExact((long) n << 40, -at));
+        }));
+        hot(() -> Math.multiplyExact(Long.MIN_VALUE, args.length - 1L));
         hot(() -> Objects.checkIndex(args.length - 1, 5));
         hot(() -> Objects.checkIndex(0L, args.length - 1L));
         hot(() -> "\u0161".charAt(args.length + 1));

@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use crate::harness::{CLASS_PATH, merapi};
+use crate::harness::{CLASS_PATH, assert_same_as_hotspot, merapi};
 
 struct Log(String);
 
@@ -152,4 +152,13 @@ fn the_optimisers_form_and_machine_code_can_be_printed() {
         .has(r"^Machine code of Tiers::square \[level 4\]:\n(.*\n)*.*imul")
         .lacks("Machine code of Tiers::caller");
     scene("-XX:+PrintOptimizerIR -XX:CompileCommand=compileonly,Tiers::square", "calls 30000").has(r"(?i)\bmul\b");
+}
+
+#[test]
+fn narrower_vectors_give_the_same_results() {
+    const AVX2: &str = "-XX:UseAVX=2";
+    for (width, program) in [(AVX2, "ArrayLoops"), (AVX2, "Intrinsics"), ("-XX:UseAVX=0", "Intrinsics")] {
+        let flags = ["-XX:CompileThresholdScaling=0.02", "-Xbatch", width];
+        assert_same_as_hotspot(&flags, &[program], 0);
+    }
 }

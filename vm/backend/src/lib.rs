@@ -23,6 +23,7 @@ use merapi_optimizer::ir::{Graph, Helper};
 use merapi_optimizer::vm::{ClassId, MethodId, ObjectId};
 pub use tables::Tables;
 pub use x64::has_fused_multiply_add;
+pub use x64::kernel::vector_unit;
 
 /// Code outside the method, whose address the installer fills in.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, serde::Serialize, serde::Deserialize)]
@@ -31,6 +32,8 @@ pub enum Symbol {
     /// The stub that keeps every register, and leaves the result in the thread's first scratch word.
     Preserving(RuntimeCall),
     Helper(Helper),
+    /// One of the graph's kernels. These become part of the method's code, so no relocation names one.
+    Kernel(u32),
     /// The word that holds a method's entry.
     EntryOf(MethodId),
     /// The root slot at this address.
@@ -174,7 +177,7 @@ impl Backend {
             .context
             .compile(&*self.isa, &mut ControlPlane::default())
             .map_err(|error| Error::Cranelift(format!("{:?}", error.inner)))?;
-        x64::link(compiled, lowered, entry)
+        x64::link(compiled, lowered, &graph.kernels, entry)
     }
 
     /// Cranelift's form of the last method compiled.

@@ -5,10 +5,14 @@
 //!           Cranelift's code, with each guard's jump turned from its trap to its exit
 //! exits:    call deoptimize                            one for each frame state and blame
 //! invalid:  mov rdi, rax ; movq rsi, xmm0 ; call deoptimize
+//! kernels:  the vectorised loops
 //! ```
 //!
 //! Nor can Cranelift call or load through a symbol, so a `call` of a method's entry word and a `lea` of a root slot are
 //! changed in place.
+
+mod avx;
+pub(crate) mod kernel;
 
 use std::mem::offset_of;
 use std::num::NonZeroU32;
@@ -17,6 +21,7 @@ use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::ExternalName;
 use cranelift_codegen::{CompiledCode, FinalizedMachExceptionHandler, FinalizedRelocTarget};
 use merapi_layout::thread::{ThreadHead, UNCHECKED_FRAME_SIZE};
+use merapi_optimizer::ir::Kernel;
 
 use crate::lower::{Lowered, Mark};
 use crate::tables::{StopKind, Tables};
@@ -90,7 +95,12 @@ fn make_call_indirect(bytes: &mut [u8]) -> Option<()> {
     Some(())
 }
 
-pub(crate) fn link(compiled: &CompiledCode, lowered: Lowered<'_>, entry: Entry) -> Result<MachineCode, Error> {
+pub(crate) fn link(
+    compiled: &CompiledCode,
+    lowered: Lowered<'_>,
+    kernels: &[Kernel],
+    entry: Entry,
+) -> Result<MachineCode, Error> {
     let Lowered { mut recorder, marks, symbols, homes, calls_java } = lowered;
     let buffer = &compiled.buffer;
     let unexpected = |what: &str| Error::Cranelift(format!("unexpected {what}"));
@@ -163,6 +173,17 @@ pub(crate) fn link(compiled: &CompiledCode, lowered: Lowered<'_>, entry: Entry) 
         code.bytes.extend_from_slice(&RESULTS_TO_ARGUMENTS);
         code.branch(&CALL, Symbol::Deoptimize);
         code.bytes.push(BREAKPOINT);
+    }
+
+    for call in std::mem::take(&mut code.relocations) {
+        let Symbol::Kernel(index) = call.symbol else {
+            code.relocations.push(call);
+            continue;
+        };
+        code.bytes.resize(code.bytes.len().next_multiple_of(CODE_ALIGNMENT), BREAKPOINT);
+        let distance = code.offset() - (call.offset + 4);
+        code.bytes[call.offset as usize..][..4].copy_from_slice(&distance.to_le_bytes());
+        code.bytes.extend(kernel::assemble(&kernels[index as usize]).ok_or_else(|| unexpected("kernel"))?);
     }
 
     let (tables, referents) = recorder.finish()?;

@@ -23,7 +23,7 @@ use crate::interpreter::interpreter;
 use crate::stubs::{self, StubKind, Transparent, jump_to_stack_entry, save_arguments, saved_argument, stub, stubs};
 use crate::target::stubs::{self as port, CallJava, ENTRY_STUB_SIZE};
 use crate::target::{ARGUMENTS, FP, LINK, METHOD, Masm, OPERANDS};
-use crate::{adapters, method_handles, native, shortcuts};
+use crate::{adapters, math, method_handles, native, shortcuts};
 
 /// What a method's entry stub leads to, and its `stack_entry`.
 #[derive(Clone, Copy)]
@@ -75,6 +75,10 @@ fn first_call_from_registers(asm: &mut Masm) {
             method_handles::link(method);
             return 0;
         }
+        if math::is_replaced(&method) {
+            set_entry(method, math::function_for(&method));
+            return 0;
+        }
         if method.has_code() {
             prepare_for_interpreter(method);
             // SAFETY: the stub lives as long as the class.
@@ -102,7 +106,7 @@ fn first_call_from_stack(asm: &mut Masm) {
             method.head.stack_entry.store(template, Release);
         } else if method_handles::is_linker(method) {
             method_handles::link(method);
-        } else if method.has_code() {
+        } else if method.has_code() && !math::is_replaced(&method) {
             prepare_for_interpreter(method);
         } else {
             method.head.stack_entry.store(adapters::from_stack(method), Release);

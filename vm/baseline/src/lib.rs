@@ -14,6 +14,7 @@ mod deoptimization;
 mod entries;
 mod frame;
 mod interpreter;
+pub mod math;
 mod method_handles;
 mod native;
 pub mod profile;

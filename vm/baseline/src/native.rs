@@ -202,6 +202,7 @@ pub fn bind(thread: &mut Thread, method: MethodRef) -> JavaResult<()> {
     }
     asm.jump_to(wrapper);
     method.head.entry.store(stubs::install_with_class(&asm, method) as usize, SeqCst);
+    crate::tiering::TIERING.get().inspect(|tiering| tiering.on_wrapper(method));
     if method.native_binding() != Some(binding) {
         unbind(method);
     }

@@ -8,7 +8,7 @@ use merapi_layout::call::RuntimeCall;
 use merapi_layout::thread::Resume;
 use merapi_runtime::code_cache::CodeBlob;
 use merapi_runtime::frames::Frame;
-use merapi_runtime::{BodyRef, JavaThread, Thread, calls};
+use merapi_runtime::{BodyRef, JavaThread, MethodRef, Thread, calls};
 
 use crate::compiler::CompiledCode;
 use crate::frame::TemplateFrame;
@@ -39,6 +39,9 @@ pub enum Decision {
 pub trait Tiering: Sync {
     fn on_invocation(&self, thread: &mut Thread, body: BodyRef, level: Level) -> Decision;
 
+    /// Told when a native method gets its wrapper.
+    fn on_wrapper(&self, method: MethodRef);
+
     fn on_back_edge(
         &self,
         thread: &mut Thread,
@@ -49,7 +52,7 @@ pub trait Tiering: Sync {
     ) -> Decision;
 }
 
-static TIERING: OnceLock<&'static dyn Tiering> = OnceLock::new();
+pub(crate) static TIERING: OnceLock<&'static dyn Tiering> = OnceLock::new();
 
 /// Without a policy everything stays in the interpreter.
 pub fn set_tiering(tiering: &'static dyn Tiering) {

@@ -38,8 +38,12 @@ pub(crate) struct Label {
 
 impl Label {
     pub fn next(body: BodyRef, level: u8, osr_bci: Option<u32>) -> Self {
+        Self { id: Self::next_id(), level, body, osr_bci }
+    }
+
+    pub fn next_id() -> u32 {
         static LAST_ID: AtomicU32 = AtomicU32::new(0);
-        Self { id: LAST_ID.fetch_add(1, Ordering::Relaxed) + 1, level, body, osr_bci }
+        LAST_ID.fetch_add(1, Ordering::Relaxed) + 1
     }
 }
 

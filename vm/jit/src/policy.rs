@@ -6,13 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use merapi_baseline::{Decision, Level, Tiering};
 use merapi_flags::{CompileCommands, log};
-use merapi_runtime::{BodyRef, Thread};
+use merapi_runtime::{BodyRef, MethodRef, Thread};
 
 use crate::counters::{Counts, History};
 use crate::registry::{self, REGISTRY};
 use crate::saved::{self, code::Attempt};
 use crate::settings::{SETTINGS, command};
-use crate::{queue, sweeper};
+use crate::{queue, report, sweeper};
 
 /// How often a loop asks while its replacement may be ready. A prime, so that every header of a nest gets its turn.
 const REPLACEMENT_INTERVAL: u32 = 251;
@@ -35,6 +35,10 @@ enum Event {
 impl Tiering for Policy {
     fn on_invocation(&self, thread: &mut Thread, body: BodyRef, level: Level) -> Decision {
         decide(thread, body, level, Event::Invocation)
+    }
+
+    fn on_wrapper(&self, method: MethodRef) {
+        report::wrapper(&method);
     }
 
     fn on_back_edge(

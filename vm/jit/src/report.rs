@@ -87,19 +87,26 @@ pub(crate) fn name_and_size(method: &Method, osr_bci: Option<u32>) -> String {
     }
 }
 
+/// The marks are `%`, `s`, `!`, `b` and `n`.
+fn columns(id: u32, marks: [bool; 5], level: u8, name: &str, suffix: &str) -> String {
+    let marks: String = "%s!bn".chars().zip(marks).map(|(mark, applies)| if applies { mark } else { ' ' }).collect();
+    let level = if SETTINGS.is_tiered { format!("{level} ") } else { String::new() };
+    format!("{:7} {id:4} {marks} {level}      {name}{suffix}\n", log::uptime().as_millis())
+}
+
 fn line(label: &Label, suffix: &str) -> String {
-    let method = label.body.method();
-    let marks = [
-        ('%', label.osr_bci.is_some()),
-        ('s', method.access().is_synchronized()),
-        ('!', label.body.code().handlers().len() != 0),
-        ('b', SETTINGS.is_blocking && suffix.is_empty()),
-        ('n', false),
-    ];
-    let marks: String = marks.into_iter().map(|(mark, applies)| if applies { mark } else { ' ' }).collect();
-    let level = if SETTINGS.is_tiered { format!("{} ", label.level) } else { String::new() };
-    let name = name_and_size(&method, label.osr_bci);
-    format!("{:7} {:4} {marks} {level}      {name}{suffix}\n", log::uptime().as_millis(), label.id)
+    let (method, catches) = (label.body.method(), label.body.code().handlers().len() != 0);
+    let is_awaited = SETTINGS.is_blocking && suffix.is_empty();
+    let marks = [label.osr_bci.is_some(), method.access().is_synchronized(), catches, is_awaited, false];
+    columns(label.id, marks, label.level, &name_and_size(&method, label.osr_bci), suffix)
+}
+
+pub(crate) fn wrapper(method: &Method) {
+    if is_on(flag::PrintCompilation) {
+        let marks = [false, method.access().is_synchronized(), false, false, true];
+        let suffix = if method.is_static() { "   (static)" } else { "   " };
+        print(&columns(Label::next_id(), marks, 0, &format!("{method} (native)"), suffix));
+    }
 }
 
 /// Without tiers, baseline code is the interpreter's way to profile, and not a compilation.

@@ -152,6 +152,7 @@ fn optimizer_options() -> Options {
         max_inline_level: count(flag::MaxInlineLevel),
         max_recursive_inline_level: count(flag::MaxRecursiveInlineLevel),
         has_fused_multiply_add: merapi_backend::has_fused_multiply_add(),
+        vector_unit: merapi_backend::vector_unit(count(flag::MaxVectorSize).min(8 << count(flag::UseAVX).min(3))),
         verify: is_on(flag::VerifyCompilers),
         explain: is_on(flag::PrintInlining) || is_on(flag::PrintEscapeAnalysis),
     }

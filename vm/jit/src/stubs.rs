@@ -46,6 +46,7 @@ pub(crate) fn address(symbol: Symbol, method: MethodRef) -> usize {
         Symbol::EntryOf(callee) => callee.0 as usize + offset_of!(MethodHead, entry),
         Symbol::RootSlot(address) => address as usize,
         Symbol::Helper(helper) => routines::address(helper),
+        Symbol::Kernel(_) => unreachable!("the back end links kernels"),
         Symbol::FindSupertype => once(&x64::stubs::find_supertype),
         Symbol::InterfaceMiss => once(&x64::stubs::interface_miss),
         Symbol::Deoptimize => once(&|| make_stub(deoptimization::leave_optimized_code, StubKind::Plain)),

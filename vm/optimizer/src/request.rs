@@ -1,6 +1,6 @@
 //! What a compilation is asked, and what it answers.
 
-use crate::ir::Graph;
+use crate::ir::{Graph, VectorUnit};
 use crate::vm::{ClassId, MethodId, Site};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -53,6 +53,7 @@ pub struct Options {
     pub max_recursive_inline_level: u32,
     /// Whether the machine has a fused multiply-add.
     pub has_fused_multiply_add: bool,
+    pub vector_unit: Option<VectorUnit>,
     /// Check the graph after every pass.
     pub verify: bool,
     /// Fill in [`Compiled::inlining`] and [`Compiled::escapes`].
@@ -76,6 +77,7 @@ impl Default for Options {
             max_inline_level: 15,
             max_recursive_inline_level: 1,
             has_fused_multiply_add: false,
+            vector_unit: None,
             verify: cfg!(debug_assertions),
             explain: false,
         }

@@ -42,7 +42,7 @@ impl Lowering<'_, '_> {
 
     pub(super) fn function(&mut self, symbol: Symbol, arguments: &[clif::Value], result: Type) -> clif::FuncRef {
         let convention = match symbol {
-            Symbol::Helper(_) => CallConv::SystemV,
+            Symbol::Helper(_) | Symbol::Kernel(_) => CallConv::SystemV,
             Symbol::Preserving(_) | Symbol::Unlock | Symbol::FindSupertype => CallConv::PreserveAll,
             _ => CallConv::Winch,
         };
@@ -52,7 +52,7 @@ impl Lowering<'_, '_> {
             self.out.symbols.push(symbol);
             let name = ExternalName::User(self.cursor.func.declare_imported_user_function(name));
             // Stubs are in the code cache, but the VM's own code may be anywhere.
-            let colocated = convention != CallConv::SystemV;
+            let colocated = !matches!(symbol, Symbol::Helper(_));
             self.cursor.func.import_function(ExtFuncData { name, signature, colocated, patchable: false })
         })
     }

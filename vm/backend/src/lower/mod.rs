@@ -129,7 +129,6 @@ fn machine_type(ty: Type) -> clif::Type {
         Type::Long | Type::Reference => types::I64,
         Type::Float => types::F32,
         Type::Double => types::F64,
-        Type::Vector => vectors::VECTOR,
     }
 }
 
@@ -181,7 +180,7 @@ impl Lowering<'_, '_> {
             Op::Store(access) => self.store_with_barrier(access, args),
             Op::StoreWithoutBarrier(access) => _ = self.store_without_barrier(access, args),
             Op::Fence => self.fence(),
-            Op::Vector(op) => return self.vector(op, args),
+            Op::Kernel { index, .. } => return self.call_kernel(node, index),
             Op::InitializeClass(class) => self.initialize_class(node, class),
             Op::MonitorEnter => self.lock(node),
             Op::MonitorExit => self.unlock(node),

@@ -225,6 +225,7 @@ impl Vm for Query {
         let may_change_thread = self.holder.name() == VIRTUAL_THREAD;
         let is_barred = changes_current_thread(method) && !may_change_thread
             || method.needs_template_frame()
+            || merapi_baseline::math::is_replaced(&method)
             || command(&method, CompileCommands::is_excluded);
         let dont_inline = is_barred || hint.map_or(annotations.contains(Annotations::DONT_INLINE), |inline| !inline);
         MethodInfo {

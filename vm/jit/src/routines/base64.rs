@@ -2,14 +2,15 @@
 
 use base64_simd::{AsOut, Base64, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 
-use super::{Array, routine};
+use super::Array;
+use crate::x64::simd::wide_routine;
 
 /// The codec, and its two characters that are not alphanumeric.
 fn alphabet(is_for_urls: u32) -> (Base64, [u8; 2]) {
     if is_for_urls == 0 { (STANDARD_NO_PAD, *b"+/") } else { (URL_SAFE_NO_PAD, *b"-_") }
 }
 
-routine! {
+wide_routine! {
     fn encode(_encoder: usize, source: Array<u8>, start: i32, end: i32, target: Array<u8>, at: i32, is_for_urls: u32) -> () {
         let length = end.checked_sub(start).filter(|length| length % 3 == 0 && source.0 != target.0)?;
         // SAFETY: the arrays differ.

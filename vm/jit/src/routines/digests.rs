@@ -5,24 +5,78 @@ use ghash::universal_hash::UniversalHash;
 use merapi_layout::object::ObjectRef;
 use merapi_runtime::{Primitive, Reference, known};
 
-use super::{Array, array_in, routine};
+use super::{Array, array_in, object, routine};
 
 known! {
+    MD5 = "sun/security/provider/MD5" { MD5_STATE: Reference = "state" }
     SHA1 = "sun/security/provider/SHA" { SHA1_STATE: Reference = "state" }
     SHA2 = "sun/security/provider/SHA2" { SHA2_STATE: Reference = "state" }
     SHA5 = "sun/security/provider/SHA5" { SHA5_STATE: Reference = "state" }
 }
 
-fn compress<T: Primitive, const WORDS: usize, const BYTES: usize>(
+/// Where a checksum's bytes are.
+pub(crate) trait Source {
+    fn bytes(self, start: i32, length: i32) -> Option<&'static [u8]>;
+}
+
+impl Source for Array<u8> {
+    fn bytes(self, start: i32, length: i32) -> Option<&'static [u8]> {
+        self.part(start, length)
+    }
+}
+
+/// That of a direct buffer.
+#[repr(transparent)]
+pub(crate) struct Address(*const u8);
+
+impl Source for Address {
+    fn bytes(self, start: i32, length: i32) -> Option<&'static [u8]> {
+        let (start, length) = (usize::try_from(start).ok()?, usize::try_from(length).ok()?);
+        // SAFETY: the library has checked the range against the buffer, which it keeps alive.
+        (!self.0.is_null()).then(|| unsafe { std::slice::from_raw_parts(self.0.add(start), length) })
+    }
+}
+
+/// What each byte does to a CRC-32.
+const CRC32_STEPS: [u32; 256] = {
+    let (mut steps, mut byte) = ([0; 256], 0);
+    while byte < 256 {
+        let (mut sum, mut bit) = (byte as u32, 0);
+        while bit < 8 {
+            (sum, bit) = ((sum >> 1) ^ ((sum & 1) * 0xedb8_8320), bit + 1);
+        }
+        steps[byte] = sum;
+        byte += 1;
+    }
+    steps
+};
+
+/// Takes in each block that starts from `start` to `last`, and says where the next one starts.
+fn compress_blocks<T: Primitive, const WORDS: usize, const BYTES: usize>(
     state: Array<T>,
-    input: Array<u8>,
-    start: i32,
+    (input, start, last): (Array<u8>, i32, i32),
     function: fn(&mut [T; WORDS], &[[u8; BYTES]]),
-) -> Option<()> {
-    let block = input.part(start, BYTES as i32)?.as_chunks().0;
+) -> Option<i32> {
+    let length = (last.checked_sub(start)?.div_euclid(BYTES as i32) + 1).max(0).checked_mul(BYTES as i32)?;
     // SAFETY: arrays of different types are different arrays.
-    function(unsafe { state.all_mut() }?.first_chunk_mut()?, block);
-    Some(())
+    function(unsafe { state.all_mut() }?.first_chunk_mut()?, input.part(start, length)?.as_chunks().0);
+    Some(start + length)
+}
+
+fn compress(digest: Option<ObjectRef>, blocks: (Array<u8>, i32, i32)) -> Option<i32> {
+    // A class that is not loaded takes long to rule out, so names are compared.
+    let class = object(digest)?.class();
+    match class.name().strip_prefix(b"sun/security/provider/").filter(|_| class.loader().is_boot())? {
+        b"SHA2$SHA256" | b"SHA2$SHA224" => {
+            compress_blocks(array_in(digest, &SHA2_STATE)?, blocks, sha2::block_api::compress256)
+        }
+        b"SHA" => compress_blocks(array_in(digest, &SHA1_STATE)?, blocks, sha1::block_api::compress),
+        b"MD5" => compress_blocks(array_in(digest, &MD5_STATE)?, blocks, md5::block_api::compress),
+        name if name.starts_with(b"SHA5$") => {
+            compress_blocks(array_in(digest, &SHA5_STATE)?, blocks, sha2::block_api::compress512)
+        }
+        _ => None,
+    }
 }
 
 fn join(halves: &[u64]) -> Option<u128> {
@@ -30,39 +84,40 @@ fn join(halves: &[u64]) -> Option<u128> {
 }
 
 routine! {
-    fn crc32(crc: u32, input: Array<u8>, start: i32, length: i32) -> i32 {
-        let mut hasher = crc32fast::Hasher::new_with_initial(crc);
-        hasher.update(input.part(start, length)?);
+    fn crc32<S: Source>(sum: u32, input: S, start: i32, length: i32) -> i32 {
+        let mut hasher = crc32fast::Hasher::new_with_initial(sum);
+        hasher.update(input.bytes(start, length)?);
         hasher.finalize() as i32
     }
 
-    fn crc32_of_byte(crc: u32, byte: u32) -> i32 {
-        let mut hasher = crc32fast::Hasher::new_with_initial(crc);
-        hasher.update(&[byte as u8]);
-        hasher.finalize() as i32
-    }
-
-    fn adler32(adler: u32, input: Array<u8>, start: i32, length: i32) -> i32 {
-        let mut hasher = simd_adler32::Adler32::from_checksum(adler);
-        hasher.write(input.part(start, length)?);
-        hasher.finish() as i32
+    fn crc32_of_byte(sum: u32, byte: u32) -> i32 {
+        !(CRC32_STEPS[usize::from((!sum ^ byte) as u8)] ^ (!sum >> 8)) as i32
     }
 
     /// The library keeps this checksum inverted.
-    fn crc32c(crc: u32, input: Array<u8>, start: i32, end: i32) -> i32 {
-        !::crc32c::crc32c_append(!crc, input.part(start, end.checked_sub(start)?)?) as i32
+    fn crc32c<S: Source>(sum: u32, input: S, start: i32, end: i32) -> i32 {
+        let bytes = input.bytes(start, end.checked_sub(start)?)?;
+        // The crate with the widest vectors is slow to start.
+        if bytes.len() < 1024 {
+            return Some(!::crc32c::crc32c_append(!sum, bytes) as i32);
+        }
+        let mut digest = crc_fast::Digest::new_with_init_state(crc_fast::CrcAlgorithm::Crc32Iscsi, sum.into());
+        digest.update(bytes);
+        digest.get_state() as i32
     }
 
-    fn sha1(digest: Option<ObjectRef>, input: Array<u8>, start: i32) -> () {
-        compress(array_in(digest, &SHA1_STATE)?, input, start, ::sha1::block_api::compress)?;
+    fn adler32<S: Source>(sum: u32, input: S, start: i32, length: i32) -> i32 {
+        let mut hasher = simd_adler32::Adler32::from_checksum(sum);
+        hasher.write(input.bytes(start, length)?);
+        hasher.finish() as i32
     }
 
-    fn sha256(digest: Option<ObjectRef>, input: Array<u8>, start: i32) -> () {
-        compress(array_in(digest, &SHA2_STATE)?, input, start, sha2::block_api::compress256)?;
+    fn compress_one(digest: Option<ObjectRef>, input: Array<u8>, start: i32) -> () {
+        compress(digest, (input, start, start))?;
     }
 
-    fn sha512(digest: Option<ObjectRef>, input: Array<u8>, start: i32) -> () {
-        compress(array_in(digest, &SHA5_STATE)?, input, start, sha2::block_api::compress512)?;
+    fn compress_many(digest: Option<ObjectRef>, input: Array<u8>, start: i32, last: i32) -> i32 {
+        compress(digest, (input, start, last))?
     }
 
     fn ghash(input: Array<u8>, start: i32, blocks: i32, state: Array<u64>, key: Array<u64>) -> () {

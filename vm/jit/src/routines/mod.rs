@@ -1,21 +1,26 @@
 //! Rust routines that optimised code calls in place of loops that it cannot make as fast.
 //!
 //! A routine that stands in for a library method takes that method's arguments, and checks them itself. It *refuses*,
-//! with nothing changed, whatever the method would throw on: the code then deoptimises and runs the method.
+//! with nothing changed, whatever the method would throw on: the method then runs. It may refuse anything else too.
 
 mod arrays;
 mod base64;
 mod ciphers;
 mod digests;
 mod integers;
+mod search;
 mod strings;
 
 use std::marker::PhantomData;
 
+use merapi_baseline::math;
+use merapi_classfile::Kind;
 use merapi_layout::call::LeafCall;
-use merapi_layout::object::{ARRAY_BASE_OFFSET, ARRAY_LENGTH_OFFSET, ObjectRef};
-use merapi_optimizer::ir::{Helper, Routine};
-use merapi_runtime::{KnownField, Method, Object, Primitive, Reference, calls};
+use merapi_layout::object::{ARRAY_BASE_OFFSET, ARRAY_LENGTH_OFFSET, ObjectRef, align_object_size};
+use merapi_optimizer::ir::{Effect, Helper, Routine};
+use merapi_runtime::{JavaThread, KnownField, Method, Object, Primitive, Reference, calls};
+
+use self::digests::Address;
 
 /// An array of primitives, or null, as compiled code passes it. No collection happens during a routine.
 #[derive(Clone, Copy)]
@@ -44,8 +49,16 @@ impl<T: Primitive> Array<T> {
     }
 
     #[inline]
+    fn raw_part(self, start: i32, length: i32) -> Option<*mut [T]> {
+        let (all, start, length) = (self.elements()?, usize::try_from(start).ok()?, usize::try_from(length).ok()?);
+        (start + length <= all.len())
+            .then(|| std::ptr::slice_from_raw_parts_mut(all.cast::<T>().wrapping_add(start), length))
+    }
+
+    #[inline]
     pub fn part<'a>(self, start: i32, length: i32) -> Option<&'a [T]> {
-        self.all()?.get(usize::try_from(start).ok()?..)?.get(..usize::try_from(length).ok()?)
+        // SAFETY: as for `all`.
+        self.raw_part(start, length).map(|elements| unsafe { &*elements })
     }
 
     /// # Safety
@@ -60,8 +73,21 @@ impl<T: Primitive> Array<T> {
     /// As for [`Self::all_mut`].
     #[inline]
     pub unsafe fn part_mut<'a>(self, start: i32, length: i32) -> Option<&'a mut [T]> {
-        // SAFETY: the caller's contract.
-        unsafe { self.all_mut() }?.get_mut(usize::try_from(start).ok()?..)?.get_mut(..usize::try_from(length).ok()?)
+        // SAFETY: as for `all`, and the caller's contract.
+        self.raw_part(start, length).map(|elements| unsafe { &mut *elements })
+    }
+
+    /// A zeroed array of `kind`, which is `T`, unless that takes a collection.
+    fn allocate(kind: Kind, length: i32) -> Option<Self> {
+        assert_eq!(kind.size(), size_of::<T>());
+        let size = align_object_size(ARRAY_BASE_OFFSET as usize + usize::try_from(length).ok()? * size_of::<T>());
+        let array = merapi_runtime::gc::heap().allocate(&JavaThread::current()?.head.allocation, size)?;
+        // SAFETY: the bytes are zero and this thread's, and compiled code would write the same two words.
+        unsafe {
+            (array as *mut u32).write(merapi_runtime::loading::arrays::primitive_array(kind).address());
+            ((array + ARRAY_LENGTH_OFFSET as usize) as *mut i32).write(length);
+            Some(Self::at(array))
+        }
     }
 
     /// Part of this array to read and as long a part of another to write.
@@ -79,10 +105,14 @@ impl<T: Primitive> Array<T> {
     }
 }
 
+fn object(address: Option<ObjectRef>) -> Option<Object<'static>> {
+    // SAFETY: compiled code passes a current address, and nothing collects during a routine.
+    address.map(|address| unsafe { Object::new(address) })
+}
+
 /// The array in one of an object's fields.
 fn array_in<T: Primitive>(receiver: Option<ObjectRef>, field: &KnownField<Reference>) -> Option<Array<T>> {
-    // SAFETY: compiled code passes a current address, and nothing collects during a routine.
-    let array = unsafe { Object::new(receiver?) }.reference(field)?;
+    let array = object(receiver)?.reference(field)?;
     // SAFETY: `elements` checks that the array's elements are of this size.
     (!array.elements::<T>().is_empty()).then(|| unsafe { Array::at(array.raw().address()) })
 }
@@ -99,6 +129,12 @@ const REFUSED: i64 = i64::MIN;
 impl Answer for i32 {
     fn encode(answer: Option<Self>) -> i64 {
         answer.map_or(REFUSED, i64::from)
+    }
+}
+
+impl Answer for i64 {
+    fn encode(answer: Option<Self>) -> i64 {
+        answer.unwrap_or(REFUSED)
     }
 }
 
@@ -120,16 +156,19 @@ impl<T> Answer for Array<T> {
     }
 }
 
-/// Defines routines. In a body, `?` refuses.
+/// Defines routines, each by a function that gives its address. In a body, `?` refuses.
 macro_rules! routine {
     ($($(#[$meta:meta])* fn $name:ident $(<$generic:ident: $bound:path>)? ($($argument:ident: $type:ty),*) -> $answer:ty $body:block)*) => {$(
         $(#[$meta])*
-        pub(crate) extern "C" fn $name $(<$generic: $bound>)? ($($argument: $type),*) -> i64 {
+        pub(crate) fn $name $(<$generic: $bound>)? () -> usize {
             #[inline(always)]
             fn body $(<$generic: $bound>)? ($($argument: $type),*) -> Option<$answer> {
                 Some($body)
             }
-            $crate::routines::Answer::encode(body $(::<$generic>)? ($($argument),*))
+            extern "C" fn entry $(<$generic: $bound>)? ($($argument: $type),*) -> i64 {
+                $crate::routines::Answer::encode(body $(::<$generic>)? ($($argument),*))
+            }
+            entry $(::<$generic>)? as *const () as usize
         }
     )*};
 }
@@ -139,118 +178,154 @@ struct Entry {
     class: &'static str,
     name: &'static str,
     descriptor: &'static str,
-    writes_memory: bool,
-    writes_fields: bool,
+    effect: Effect,
     address: fn() -> usize,
 }
 
 macro_rules! table {
-    (@writes reads) => { (false, false) };
-    (@writes writes) => { (true, false) };
-    (@writes writes_fields) => { (true, true) };
     ($($class:literal { $($effect:ident $name:literal $descriptor:literal => $function:expr,)* })*) => {
         &[$($(Entry {
             class: $class,
             name: $name,
             descriptor: $descriptor,
-            writes_memory: table!(@writes $effect).0,
-            writes_fields: table!(@writes $effect).1,
-            address: || $function as *const () as usize,
+            effect: Effect::$effect,
+            address: $function,
         },)*)*]
     };
 }
 
 static TABLE: &[Entry] = table! {
+    "java/lang/Math" {
+        Pure "sin" "(D)D" => || math::from_c_library(c"sin"),
+        Pure "cos" "(D)D" => || math::from_c_library(c"cos"),
+        Pure "tan" "(D)D" => || math::from_c_library(c"tan"),
+        Pure "exp" "(D)D" => || math::from_c_library(c"exp"),
+        Pure "log" "(D)D" => || math::from_c_library(c"log"),
+        Pure "log10" "(D)D" => || math::from_c_library(c"log10"),
+        Pure "pow" "(DD)D" => || math::power as *const () as usize,
+    }
     "java/lang/StringLatin1" {
-        reads "equals" "([B[B)Z" => strings::equals,
-        reads "compareTo" "([B[B)I" => strings::compare::<u8>,
-        reads "hashCode" "([B)I" => strings::hash::<u8>,
-        reads "indexOfChar" "([BIII)I" => strings::index_of_char::<u8>,
-        reads "indexOf" "([BI[BII)I" => strings::index_of_latin1,
-        writes "inflate" "([BI[CII)V" => strings::inflate_to_chars,
-        writes "inflate" "([BI[BII)V" => strings::inflate_to_bytes,
+        Reads "equals" "([B[B)Z" => strings::equals,
+        Reads "compareTo" "([B[B)I" => strings::compare::<u8>,
+        Reads "hashCode" "([B)I" => strings::hash::<u8>,
+        Reads "indexOfChar" "([BIII)I" => strings::index_of_char::<u8>,
+        Reads "compareToUTF16" "([B[B)I" => strings::compare_with_utf16,
+        Reads "indexOf" "([BI[BII)I" => strings::index_of::<u8, u8>,
+        Reads "lastIndexOf" "([BII)I" => strings::last_index_of_byte,
+        Writes "inflate" "([BI[CII)V" => strings::inflate_to_chars,
+        Writes "inflate" "([BI[BII)V" => strings::inflate_to_bytes,
     }
     "java/lang/StringUTF16" {
-        reads "equals" "([B[B)Z" => strings::equals,
-        reads "compareTo" "([B[B)I" => strings::compare::<u16>,
-        reads "hashCode" "([B)I" => strings::hash::<u16>,
-        reads "indexOfChar" "([BIII)I" => strings::index_of_char::<u16>,
-        writes "compress" "([CI[BII)I" => strings::compress_chars,
-        writes "compress" "([BI[BII)I" => strings::compress_bytes,
-        writes "getChars" "([BII[CI)V" => strings::get_chars,
+        Reads "equals" "([B[B)Z" => strings::equals,
+        Reads "compareTo" "([B[B)I" => strings::compare::<u16>,
+        Reads "hashCode" "([B)I" => strings::hash::<u16>,
+        Reads "indexOfChar" "([BIII)I" => strings::index_of_char::<u16>,
+        Reads "indexOfUnsafe" "([BI[BII)I" => strings::index_of::<u16, u16>,
+        Reads "indexOfLatin1Unsafe" "([BI[BII)I" => strings::index_of::<u16, u8>,
+        Writes "toBytes" "([CII)[B" => strings::to_bytes,
+        Writes "compress" "([CI[BII)I" => strings::compress_chars,
+        Writes "compress" "([BI[BII)I" => strings::compress_bytes,
+        Writes "getChars" "([BII[CI)V" => strings::get_chars,
     }
     "java/lang/StringCoding" {
-        reads "countPositives" "([BII)I" => strings::count_positives,
-        reads "hasNegatives" "([BII)Z" => strings::has_negatives,
-        writes "implEncodeISOArray" "([BI[BII)I" => strings::encode_bytes_as_latin1,
-        writes "implEncodeAsciiArray" "([CI[BII)I" => strings::encode_chars_as_ascii,
+        Reads "countPositives" "([BII)I" => strings::count_positives,
+        Reads "hasNegatives" "([BII)Z" => strings::has_negatives,
+        Writes "implEncodeISOArray" "([BI[BII)I" => strings::encode_bytes_as_latin1,
+        Writes "implEncodeAsciiArray" "([CI[BII)I" => strings::encode_chars_as_ascii,
     }
     "sun/nio/cs/ISO_8859_1$Encoder" {
-        writes "implEncodeISOArray" "([CI[BII)I" => strings::encode_chars_as_latin1,
+        Writes "implEncodeISOArray" "([CI[BII)I" => strings::encode_chars_as_latin1,
     }
     "jdk/internal/util/ArraysSupport" {
-        reads "vectorizedMismatch" "(Ljava/lang/Object;JLjava/lang/Object;JII)I" => arrays::vectorized_mismatch,
+        Reads "vectorizedMismatch" "(Ljava/lang/Object;JLjava/lang/Object;JII)I" => arrays::vectorized_mismatch,
+        Reads "vectorizedHashCode" "(Ljava/lang/Object;IIII)I" => arrays::vectorized_hash,
+    }
+    "java/util/DualPivotQuicksort" {
+        Writes "sort" "(Ljava/util/DualPivotQuicksort$Sorter;[IIII)V" => arrays::sort::<i32>,
+        Writes "sort" "(Ljava/util/DualPivotQuicksort$Sorter;[JIII)V" => arrays::sort::<i64>,
+        Writes "sort" "(Ljava/util/DualPivotQuicksort$Sorter;[FIII)V" => arrays::sort::<f32>,
+        Writes "sort" "(Ljava/util/DualPivotQuicksort$Sorter;[DIII)V" => arrays::sort::<f64>,
+    }
+    "jdk/internal/misc/Unsafe" {
+        WritesFields "setMemory0" "(Ljava/lang/Object;JJB)V" => arrays::set_memory,
     }
     "java/util/Arrays" {
-        writes "fill" "([BB)V" => arrays::fill::<u8>,
-        writes "fill" "([ZZ)V" => arrays::fill::<u8>,
-        writes "fill" "([CC)V" => arrays::fill::<u16>,
-        writes "fill" "([SS)V" => arrays::fill::<u16>,
-        writes "fill" "([II)V" => arrays::fill::<u32>,
-        writes "fill" "([JJ)V" => arrays::fill::<u64>,
-        writes "fill" "([BIIB)V" => arrays::fill_range::<u8>,
-        writes "fill" "([ZIIZ)V" => arrays::fill_range::<u8>,
-        writes "fill" "([CIIC)V" => arrays::fill_range::<u16>,
-        writes "fill" "([SIIS)V" => arrays::fill_range::<u16>,
-        writes "fill" "([IIII)V" => arrays::fill_range::<u32>,
-        writes "fill" "([JIIJ)V" => arrays::fill_range::<u64>,
-        reads "hashCode" "([B)I" => arrays::hash::<i8>,
-        reads "hashCode" "([C)I" => arrays::hash::<u16>,
-        reads "hashCode" "([I)I" => arrays::hash::<i32>,
+        Writes "fill" "([BB)V" => arrays::fill::<u8>,
+        Writes "fill" "([ZZ)V" => arrays::fill::<u8>,
+        Writes "fill" "([CC)V" => arrays::fill::<u16>,
+        Writes "fill" "([SS)V" => arrays::fill::<u16>,
+        Writes "fill" "([II)V" => arrays::fill::<u32>,
+        Writes "fill" "([JJ)V" => arrays::fill::<u64>,
+        Writes "fill" "([BIIB)V" => arrays::fill_range::<u8>,
+        Writes "fill" "([ZIIZ)V" => arrays::fill_range::<u8>,
+        Writes "fill" "([CIIC)V" => arrays::fill_range::<u16>,
+        Writes "fill" "([SIIS)V" => arrays::fill_range::<u16>,
+        Writes "fill" "([IIII)V" => arrays::fill_range::<u32>,
+        Writes "fill" "([JIIJ)V" => arrays::fill_range::<u64>,
+        Reads "hashCode" "([B)I" => arrays::hash::<i8>,
+        Reads "hashCode" "([C)I" => arrays::hash::<u16>,
+        Reads "hashCode" "([S)I" => arrays::hash::<i16>,
+        Reads "hashCode" "([I)I" => arrays::hash::<i32>,
     }
     "java/math/BigInteger" {
-        writes "implSquareToLen" "([II[II)[I" => integers::square,
-        writes "implMontgomeryMultiply" "([I[I[IIJ[I)[I" => integers::montgomery_multiply,
-        writes "implMontgomerySquare" "([I[IIJ[I)[I" => integers::montgomery_square,
+        Writes "implMultiplyToLen" "([II[II[I)[I" => integers::multiply,
+        Writes "shiftLeftImplWorker" "([I[IIII)V" => integers::shift_left,
+        Writes "shiftRightImplWorker" "([I[IIII)V" => integers::shift_right,
+        Writes "implSquareToLen" "([II[II)[I" => integers::square,
+        Writes "implMontgomeryMultiply" "([I[I[IIJ[I)[I" => integers::montgomery_multiply,
+        Writes "implMontgomerySquare" "([I[IIJ[I)[I" => integers::montgomery_square,
     }
     "java/util/zip/CRC32" {
-        reads "updateBytes0" "(I[BII)I" => digests::crc32,
-        reads "update" "(II)I" => digests::crc32_of_byte,
+        Reads "updateBytes0" "(I[BII)I" => digests::crc32::<Array<u8>>,
+        Reads "updateByteBuffer0" "(IJII)I" => digests::crc32::<Address>,
+        Reads "update" "(II)I" => digests::crc32_of_byte,
     }
     "java/util/zip/CRC32C" {
-        reads "updateBytes" "(I[BII)I" => digests::crc32c,
+        Reads "updateBytes" "(I[BII)I" => digests::crc32c::<Array<u8>>,
+        Reads "updateDirectByteBuffer" "(IJII)I" => digests::crc32c::<Address>,
+    }
+    "sun/security/provider/DigestBase" {
+        Writes "implCompressMultiBlock0" "([BII)I" => digests::compress_many,
+    }
+    "sun/security/provider/MD5" {
+        Writes "implCompress0" "([BI)V" => digests::compress_one,
     }
     "sun/security/provider/SHA" {
-        writes "implCompress0" "([BI)V" => digests::sha1,
+        Writes "implCompress0" "([BI)V" => digests::compress_one,
     }
     "sun/security/provider/SHA2" {
-        writes "implCompress0" "([BI)V" => digests::sha256,
+        Writes "implCompress0" "([BI)V" => digests::compress_one,
     }
     "sun/security/provider/SHA5" {
-        writes "implCompress0" "([BI)V" => digests::sha512,
+        Writes "implCompress0" "([BI)V" => digests::compress_one,
     }
     "com/sun/crypto/provider/GHASH" {
-        writes "processBlocks" "([BII[J[J)V" => digests::ghash,
+        Writes "processBlocks" "([BII[J[J)V" => digests::ghash,
     }
     "com/sun/crypto/provider/AESCrypt" {
-        writes "implEncryptBlock" "([BI[BI)V" => ciphers::encrypt_block,
-        writes "implDecryptBlock" "([BI[BI)V" => ciphers::decrypt_block,
+        Writes "implEncryptBlock" "([BI[BI)V" => ciphers::encrypt_block,
+        Writes "implDecryptBlock" "([BI[BI)V" => ciphers::decrypt_block,
+    }
+    "com/sun/crypto/provider/ElectronicCodeBook" {
+        Writes "implECBEncrypt" "([BII[BI)I" => ciphers::encrypt_each,
+        Writes "implECBDecrypt" "([BII[BI)I" => ciphers::decrypt_each,
     }
     "com/sun/crypto/provider/CipherBlockChaining" {
-        writes "implEncrypt" "([BII[BI)I" => ciphers::encrypt_chained,
-        writes "implDecrypt" "([BII[BI)I" => ciphers::decrypt_chained,
+        Writes "implEncrypt" "([BII[BI)I" => ciphers::encrypt_chained,
+        Writes "implDecrypt" "([BII[BI)I" => ciphers::decrypt_chained,
     }
     "com/sun/crypto/provider/CounterMode" {
-        writes_fields "implCrypt" "([BII[BI)I" => ciphers::apply_counter,
+        WritesFields "implCrypt" "([BII[BI)I" => ciphers::apply_counter,
     }
     "java/util/Base64$Encoder" {
-        writes "encodeBlock" "([BII[BIZ)V" => base64::encode,
+        Writes "encodeBlock" "([BII[BIZ)V" => base64::encode,
     }
     "java/util/Base64$Decoder" {
-        writes "decodeBlock" "([BII[BIZZ)I" => base64::decode,
+        Writes "decodeBlock" "([BII[BIZZ)I" => base64::decode,
     }
     "java/util/zip/Adler32" {
-        reads "updateBytes" "(I[BII)I" => digests::adler32,
+        Reads "updateBytes" "(I[BII)I" => digests::adler32::<Array<u8>>,
+        Reads "updateByteBuffer" "(IJII)I" => digests::adler32::<Address>,
     }
 };
 
@@ -265,7 +340,7 @@ pub(crate) fn of(method: &Method) -> Option<Routine> {
             && entry.class.as_bytes() == class.name()
             && entry.descriptor.as_bytes() == method.descriptor()
     })?;
-    Some(Routine { id: id as u16, writes_memory: TABLE[id].writes_memory, writes_fields: TABLE[id].writes_fields })
+    Some(Routine { id: id as u16, effect: TABLE[id].effect })
 }
 
 pub(crate) fn address(helper: Helper) -> usize {
@@ -274,7 +349,7 @@ pub(crate) fn address(helper: Helper) -> usize {
         Helper::DoubleRemainder => calls::leaf(LeafCall::DoubleRemainder),
         Helper::CopyBytes => arrays::copy_bytes as *const () as usize,
         Helper::CopyReferences => arrays::copy_references as *const () as usize,
-        Helper::Mismatch => arrays::mismatch as *const () as usize,
+        Helper::Mismatch => arrays::mismatch(),
         Helper::Routine(routine) => (TABLE[usize::from(routine.id)].address)(),
     }
 }

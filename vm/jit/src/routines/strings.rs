@@ -2,16 +2,15 @@
 
 use std::sync::LazyLock;
 
+use merapi_classfile::Kind;
 use merapi_runtime::KnownClass;
 
-use memchr::{memchr, memmem};
-
-use super::arrays::{Hashed, common_prefix, polynomial_hash};
+use super::arrays::{Hashed, polynomial_hash};
+use super::search::{common_prefix, find, first_negative, last_position, position};
 use super::{Array, routine};
+use crate::x64::simd::wide_routine;
 
-pub(crate) trait Unit: Hashed + TryFrom<i32> {
-    fn position(units: &[Self], wanted: Self) -> Option<usize>;
-
+pub(crate) trait Unit: Hashed + TryFrom<i32> + Into<u16> {
     /// The elements of a byte array as units.
     #[inline]
     fn of(array: Array<u8>) -> Option<&'static [Self]> {
@@ -21,34 +20,9 @@ pub(crate) trait Unit: Hashed + TryFrom<i32> {
     }
 }
 
-impl Unit for u8 {
-    #[inline]
-    fn position(units: &[Self], wanted: Self) -> Option<usize> {
-        memchr(wanted, units)
-    }
-}
+impl Unit for u8 {}
 
-impl Unit for u16 {
-    fn position(units: &[Self], wanted: Self) -> Option<usize> {
-        // Testing a whole block with no early exit vectorises.
-        let is_clean = |block: &&[u16; 16]| !block.iter().fold(false, |found, &unit| found | (unit == wanted));
-        let skipped = 16 * units.as_chunks().0.iter().take_while(is_clean).count();
-        Some(skipped + units[skipped..].iter().position(|&unit| unit == wanted)?)
-    }
-}
-
-/// Setting up a proper search takes longer than most searches do, so a few candidates are tried first.
-fn find(text: &[u8], wanted: &[u8]) -> Option<usize> {
-    let mut start = 0;
-    for _ in 0..4 {
-        start += memchr(wanted[0], &text[start..])?;
-        if common_prefix(&text[start..], wanted) == wanted.len() {
-            return Some(start);
-        }
-        start += 1;
-    }
-    Some(start + memmem::find(&text[start..], wanted)?)
-}
+impl Unit for u16 {}
 
 fn utf16_part(array: Array<u8>, start: i32, length: i32) -> Option<&'static [u16]> {
     u16::of(array)?.get(usize::try_from(start).ok()?..)?.get(..usize::try_from(length).ok()?)
@@ -67,6 +41,7 @@ fn convert<T: Copy, U>(from: &[T], to: &mut [U], function: impl Fn(T) -> U + Cop
     }
     let to = &mut to[..from.len()];
     match from.len() {
+        32.. => in_blocks::<T, U, 32>(from, to, function),
         16.. => in_blocks::<T, U, 16>(from, to, function),
         8.. => in_blocks::<T, U, 8>(from, to, function),
         4.. => in_blocks::<T, U, 4>(from, to, function),
@@ -91,7 +66,7 @@ fn all_fit(units: &[u16], limit: u16) -> bool {
 fn narrow((from, to): (&[u16], &mut [u8]), limit: u16) -> i32 {
     // Checking a piece at a time keeps a caller that resumes after each misfit from taking quadratic time.
     let mut count = 0;
-    for piece in from.chunks(128) {
+    for piece in from.chunks(512) {
         let fitting =
             if all_fit(piece, limit) { piece.len() } else { piece.iter().take_while(|&&unit| unit <= limit).count() };
         convert(&piece[..fitting], &mut to[count..], |unit| unit as u8);
@@ -103,31 +78,52 @@ fn narrow((from, to): (&[u16], &mut [u8]), limit: u16) -> i32 {
     count as i32
 }
 
+/// What `compareTo` gives for strings that share so many units.
+#[inline(always)]
+fn order<T: Unit, U: Unit>(a: &[T], b: &[U], shared: usize) -> i32 {
+    match (a.get(shared), b.get(shared)) {
+        (Some(&a), Some(&b)) => Into::<i32>::into(a) - Into::<i32>::into(b),
+        _ => a.len() as i32 - b.len() as i32,
+    }
+}
+
+#[inline(always)]
 fn narrow_utf16_bytes(source: Array<u8>, from: i32, target: Array<u8>, at: i32, length: i32) -> Option<i32> {
     let (_, to) = source.into_other(0, target, at, length)?;
     Some(narrow((utf16_part(source, from, length)?, to), 0xff))
 }
 
 routine! {
+    fn to_bytes(source: Array<u16>, start: i32, length: i32) -> Array<u8> {
+        let (units, bytes) = (source.part(start, length)?, Array::allocate(Kind::Byte, length.checked_mul(2)?)?);
+        // SAFETY: the array is new.
+        unsafe { bytes.all_mut() }?.copy_from_slice(bytemuck::cast_slice(units));
+        bytes
+    }
+}
+
+wide_routine! {
     fn equals(a: Array<u8>, b: Array<u8>) -> bool {
         let (a, b) = (a.all()?, b.all()?);
-        // Two overlapping words settle most strings without a call.
-        match (a.first_chunk::<8>(), a.len()) {
-            (_, length) if length != b.len() => false,
-            (first @ Some(_), ..=16) => first == b.first_chunk() && a.last_chunk::<8>() == b.last_chunk(),
-            (None, 4..) => a.first_chunk::<4>() == b.first_chunk() && a.last_chunk::<4>() == b.last_chunk(),
-            (None, length) => length == 0 || [0, length / 2, length - 1].iter().all(|&index| a[index] == b[index]),
-            _ => a == b,
-        }
+        a.len() == b.len() && common_prefix::<V>(a, b) == a.len()
     }
 
     fn compare<T: Unit>(a: Array<u8>, b: Array<u8>) -> i32 {
-        let shared = common_prefix(a.all()?, b.all()?) / size_of::<T>();
-        let (a, b) = (T::of(a)?, T::of(b)?);
-        match (a.get(shared), b.get(shared)) {
-            (Some(&a), Some(&b)) => a.into() - b.into(),
-            _ => a.len() as i32 - b.len() as i32,
+        let shared = common_prefix::<V>(a.all()?, b.all()?) / size_of::<T>();
+        order(T::of(a)?, T::of(b)?, shared)
+    }
+
+    fn compare_with_utf16(a: Array<u8>, b: Array<u8>) -> i32 {
+        let (a, b) = (a.all()?, u16::of(b)?);
+        // Testing a whole block with no early exit vectorises.
+        let mut shared = 0;
+        for (a, b) in a.as_chunks::<32>().0.iter().zip(b.as_chunks::<32>().0) {
+            if a.iter().zip(b).fold(0, |differs, (&a, &b)| differs | (u16::from(a) ^ b)) != 0 {
+                break;
+            }
+            shared += 32;
         }
+        order(a, b, shared + a[shared..].iter().zip(&b[shared..]).take_while(|&(&a, &b)| u16::from(a) == b).count())
     }
 
     fn hash<T: Unit>(array: Array<u8>) -> i32 {
@@ -136,26 +132,31 @@ routine! {
 
     fn index_of_char<T: Unit>(array: Array<u8>, wanted: i32, start: i32, end: i32) -> i32 {
         let units = T::of(array)?.get(usize::try_from(start).ok()?..usize::try_from(end).ok()?)?;
-        T::position(units, T::try_from(wanted).ok()?).map_or(-1, |index| start + index as i32)
+        position::<V, T>(units, T::try_from(wanted).ok()?.into()).map_or(-1, |index| start + index as i32)
     }
 
-    fn index_of_latin1(text: Array<u8>, text_length: i32, wanted: Array<u8>, wanted_length: i32, start: i32) -> i32 {
-        let text = text.part(0, text_length)?.get(usize::try_from(start).ok()?..).unwrap_or_default();
-        let found = match wanted.part(0, wanted_length)? {
-            [] => return None,
-            &[byte] => memchr(byte, text),
-            wanted => find(text, wanted),
+    fn last_index_of_byte(array: Array<u8>, wanted: i32, last: i32) -> i32 {
+        let (bytes, count) = (array.all()?, usize::try_from(last).map_or(0, |last| last + 1));
+        let found = match u8::try_from(wanted) {
+            Ok(wanted) => last_position::<V, u8>(&bytes[..count.min(bytes.len())], wanted.into()),
+            Err(_) => None,
         };
-        found.map_or(-1, |index| start + index as i32)
+        found.map_or(-1, |index| index as i32)
     }
 
-    fn count_positives(bytes: Array<u8>, from: i32, length: i32) -> i32 {
-        let bytes = bytes.part(from, length)?;
-        if bytes.is_ascii() { length } else { bytes.iter().take_while(|byte| byte.is_ascii()).count() as i32 }
+    fn index_of<T: Unit, U: Unit>(text: Array<u8>, text_length: i32, wanted: Array<u8>, wanted_length: i32, start: i32) -> i32 {
+        let text = T::of(text)?.get(..usize::try_from(text_length).ok()?)?;
+        let wanted = U::of(wanted)?.get(..usize::try_from(wanted_length).ok().filter(|&length| length > 0)?)?;
+        let rest = text.get(usize::try_from(start).ok()?..).unwrap_or_default();
+        find::<V, T, U>(rest, wanted).map_or(-1, |index| start + index as i32)
     }
 
-    fn has_negatives(array: Array<u8>, start: i32, length: i32) -> bool {
-        !array.part(start, length)?.is_ascii()
+    fn count_positives(bytes: Array<u8>, start: i32, length: i32) -> i32 {
+        first_negative::<V>(bytes.part(start, length)?).map_or(length, |index| index as i32)
+    }
+
+    fn has_negatives(bytes: Array<u8>, start: i32, length: i32) -> bool {
+        first_negative::<V>(bytes.part(start, length)?).is_some()
     }
 
     fn inflate_to_chars(source: Array<u8>, from: i32, target: Array<u16>, at: i32, length: i32) -> () {

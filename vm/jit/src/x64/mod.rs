@@ -1,7 +1,8 @@
 //! All in this crate that names an x86-64 register or instruction.
 
-pub(crate) mod aes;
+pub(crate) mod limbs;
 pub(crate) mod listing;
+pub(crate) mod simd;
 pub(crate) mod stubs;
 
 /// The processor's features, as `cpuid` lists them, and the registers that the system saves.

@@ -151,7 +151,7 @@ impl Access {
         Self { is_volatile: field.is_volatile, ..Self::at(field.kind, field.offset, location) }
     }
 
-    pub(crate) fn element(kind: Kind) -> Self {
+    pub fn element(kind: Kind) -> Self {
         let location = Location::Element(if kind == Kind::Boolean { Kind::Byte } else { kind });
         Self { indexed: true, shift: kind.size().ilog2() as u8, ..Self::at(kind, ARRAY_BASE_OFFSET, location) }
     }
@@ -199,9 +199,8 @@ impl Op {
     pub(crate) fn writes(self) -> Option<Location> {
         match self {
             // A volatile store only releases, so later loads may still move before it.
-            Self::Store(access) | Self::StoreWithoutBarrier(access) | Self::Vector(Vector::Store(access)) => {
-                Some(access.location)
-            }
+            Self::Store(access) | Self::StoreWithoutBarrier(access) => Some(access.location),
+            Self::Kernel { writes, .. } => writes.then_some(Location::Raw),
             Self::Load(access) => access.is_volatile.then_some(Location::Any),
             Self::Helper(helper) => helper.writes(),
             Self::Atomic(..) | Self::Fence | Self::CompilerFence | Self::MonitorEnter => Some(Location::Any),

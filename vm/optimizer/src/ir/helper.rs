@@ -19,32 +19,42 @@ pub enum Helper {
     /// `span, span, count of bytes -> Long`: the index of the first byte that differs, or the count.
     Mismatch,
     /// A whole library method, on its own arguments, which it checks. It *refuses*, with no effect, those for which
-    /// the method would throw. A reference result is null for a refusal, and a `Double` is never one. Any other
-    /// result is the lower half of a `Long` that is `i64::MIN` for a refusal.
+    /// the method would throw. A reference result is null for a refusal. Any other is the lower half of a `Long` that
+    /// is `i64::MIN` for a refusal. One that is [`Effect::Pure`] never refuses, and gives its result as it is.
     Routine(Routine),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Routine {
     pub id: u16,
-    /// Whether it writes the elements of primitive arrays.
-    pub writes_memory: bool,
-    /// Whether it writes primitive fields too.
-    pub writes_fields: bool,
+    pub effect: Effect,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, serde::Serialize, serde::Deserialize)]
+pub enum Effect {
+    /// Its result depends on its arguments alone.
+    Pure,
+    Reads,
+    /// It writes the elements of primitive arrays.
+    Writes,
+    /// It writes primitive fields too.
+    WritesFields,
 }
 
 impl Helper {
     pub(crate) fn is_pure(self) -> bool {
-        matches!(self, Self::FloatRemainder | Self::DoubleRemainder)
+        matches!(
+            self,
+            Self::FloatRemainder | Self::DoubleRemainder | Self::Routine(Routine { effect: Effect::Pure, .. })
+        )
     }
 
     pub(crate) fn writes(self) -> Option<Location> {
         match self {
-            Self::CopyBytes => Some(Location::Raw),
-            Self::Routine(routine) if routine.writes_fields => Some(Location::Any),
-            Self::Routine(routine) => routine.writes_memory.then_some(Location::Raw),
+            Self::CopyBytes | Self::Routine(Routine { effect: Effect::Writes, .. }) => Some(Location::Raw),
+            Self::Routine(Routine { effect: Effect::WritesFields, .. }) => Some(Location::Any),
             Self::CopyReferences => Some(Location::Element(Kind::Reference)),
-            Self::FloatRemainder | Self::DoubleRemainder | Self::Mismatch => None,
+            Self::FloatRemainder | Self::DoubleRemainder | Self::Mismatch | Self::Routine(_) => None,
         }
     }
 }

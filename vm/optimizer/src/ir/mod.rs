@@ -2,6 +2,7 @@
 
 mod edit;
 mod helper;
+mod kernel;
 mod op;
 mod print;
 mod stamp;
@@ -10,10 +11,11 @@ mod verify;
 
 use std::ops::{Index, IndexMut};
 
-pub use helper::{Helper, Routine};
+pub use helper::{Effect, Helper, Routine};
+pub use kernel::{Kernel, Lanes, Reduction, Step, VectorUnit};
 pub use op::{
     Access, Atomic, Binary, Callee, Constant, Failure, Location, Op, Reason, Relation, Test, Type, UNMARKED_BYTES,
-    Unary, VECTOR_SIZE, Vector,
+    Unary,
 };
 use smallvec::SmallVec;
 pub(crate) use stamp::Stamp;
@@ -69,6 +71,7 @@ pub struct Graph {
     pub nodes: Vec<Node>,
     pub blocks: Vec<Block>,
     pub states: Vec<FrameState>,
+    pub kernels: Vec<Kernel>,
     /// The live blocks in reverse postorder. The first is the entry, to which nothing jumps. Its parameters are the
     /// method's, or for on-stack replacement the buffer's address.
     pub order: Vec<BlockId>,

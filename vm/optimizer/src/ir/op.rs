@@ -17,11 +17,8 @@ pub enum Type {
     Double,
     /// The full address of an object, or zero.
     Reference,
-    /// [`VECTOR_SIZE`] bytes of lanes. None is in a frame state or lives across a call or safepoint.
-    Vector,
 }
 
-pub const VECTOR_SIZE: usize = 16;
 /// Until the next safepoint, stores this far into a new object need no card mark.
 pub const UNMARKED_BYTES: u32 = 4096;
 
@@ -74,7 +71,7 @@ impl Constant {
     /// What a new object's fields hold.
     pub fn zero(ty: Type) -> Self {
         match ty {
-            Type::Void | Type::Vector | Type::Int => Self::Int(0),
+            Type::Void | Type::Int => Self::Int(0),
             Type::Long => Self::Long(0),
             Type::Float => Self::Float(0),
             Type::Double => Self::Double(0),
@@ -243,22 +240,6 @@ pub enum Atomic {
     Add,
 }
 
-/// An operation on every lane of a vector. The kind is a lane's.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub enum Vector {
-    /// `address..`: consecutive elements.
-    Load(Access),
-    /// `address.., vector`
-    Store(Access),
-    /// `scalar`, cut down to a lane's width.
-    Splat(Kind),
-    /// `vector, vector`, or for a shift `vector, count`.
-    Binary(Binary, Kind),
-    Unary(Unary, Kind),
-    /// `vector`: its `int` or `long` lanes combined into a scalar.
-    Reduce(Binary, Kind),
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Callee {
     Java(MethodId, Dispatch),
@@ -298,7 +279,8 @@ pub enum Op {
     StoreWithoutBarrier(Access),
     /// On an `Int`, `Long` or `Reference`, whose card it marks.
     Atomic(Atomic, Access),
-    Vector(Vector),
+    /// `iterations, each stream's array and first index.., scalars..`: one of [`Graph::kernels`](super::Graph::kernels).
+    Kernel { index: u32, writes: bool },
     /// Orders earlier stores before later loads.
     Fence,
     /// Emits nothing, but the optimiser moves no access across it.
@@ -312,10 +294,7 @@ pub enum Op {
     /// The `java.lang.Thread`.
     CurrentThread,
     /// *Safepoint.* A zeroed instance of an initialised class (or of one that this thread is initialising).
-    New {
-        class: ClassId,
-        size: u32,
-    },
+    New { class: ClassId, size: u32 },
     /// *Safepoint.* `array class, length`: a zeroed array of such elements. The length is not negative.
     NewArray(Kind),
     /// *Safepoint.* `array class, lengths..`

@@ -31,6 +31,14 @@ fn lower_case(name: impl fmt::Debug) -> String {
     format!("{name:?}").to_lowercase()
 }
 
+fn steps(kernel: &Kernel) -> String {
+    let step = |(index, Step { op, lane, args }): (usize, &Step)| {
+        format!("\n    {index}: {} {} {args:?}", lane.name(), lower_case(op))
+    };
+    let result = kernel.reduction.map(|Reduction { op, step, .. }| format!("\n    {} all {step}", lower_case(op)));
+    kernel.steps.iter().enumerate().map(step).chain(result).collect()
+}
+
 impl<'a> Printer<'a> {
     fn new(graph: &'a Graph, vm: &'a dyn Vm, with_states: bool) -> Self {
         let defined = graph.order.iter().flat_map(|&block| graph[block].parameters.iter().chain(&graph[block].nodes));
@@ -105,9 +113,9 @@ impl<'a> Printer<'a> {
             Op::Store(access) => return self.access("store", access, args),
             Op::StoreWithoutBarrier(access) => return self.access("store unmarked", access, args),
             Op::Atomic(atomic, access) => return self.access(&format!("atomic {}", lower_case(atomic)), access, args),
-            Op::Vector(Vector::Load(access)) => return self.access("load vector", access, args),
-            Op::Vector(Vector::Store(access)) => return self.access("store vector", access, args),
-            Op::Vector(vector) => lower_case(vector),
+            Op::Kernel { index, .. } => {
+                return format!("kernel {}{}", self.list(args), steps(&self.graph.kernels[index as usize]));
+            }
             Op::Binary(binary) => lower_case(binary),
             Op::Unary(Unary::Convert) => format!("convert to {}", lower_case(ty)),
             Op::Unary(unary) => lower_case(unary),

@@ -146,11 +146,10 @@ impl Parser<'_> {
                 return Ok(());
             }
         }
-        if let Some(routine) = info.routine.filter(|_| self.options.runs(Pass::Intrinsics))
-            && let Some(result) = self.routine(routine, method, args)?
-        {
+        if let Some(routine) = info.routine.filter(|_| self.options.runs(Pass::Intrinsics)) {
             self.explain(method, true, "intrinsic");
-            outcomes.push(self.wait([result]));
+            self.routine(routine, method, args, |parser, result| outcomes.push(parser.wait([result])))?;
+            self.call_method(method, Dispatch::Direct, args, outcomes);
             return Ok(());
         }
         if !self.try_to_inline(method, info, args, outcomes) {

@@ -132,9 +132,10 @@ impl Parser<'_> {
         if let Some(routine) = self.scope.info.routine
             && self.options.runs(Pass::Intrinsics)
             && self.scope.lock == Value::NONE
-            && let Some(result) = self.routine(routine, self.scope.method, &args)?
         {
-            return Err(self.out.end(Terminator::Return(Some(result).filter(|&result| result != Value::NONE))));
+            self.routine(routine, self.scope.method, &args, |parser, result| {
+                parser.out.end(Terminator::Return(Some(result).filter(|&result| result != Value::NONE)));
+            })?;
         }
         Ok(())
     }

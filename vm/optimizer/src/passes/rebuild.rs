@@ -45,6 +45,7 @@ pub(super) fn rebuild<'a>(
         heap: Heap::default(),
         escapes,
     };
+    rebuilder.out.graph.kernels.clone_from(&old.kernels);
     for &block in &old.order {
         rebuilder.block = block;
         // Each block ends its path one way or another.

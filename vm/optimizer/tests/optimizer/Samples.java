@@ -225,6 +225,22 @@ final class Samples {
         return sum;
     }
 
+    static void halves(byte[] values) {
+        for (int i = 0; i < values.length; i++) {
+            values[i] = (byte) ((values[i] & 0xff) >> 1);
+        }
+    }
+
+    static int counts(char[] text, char wanted) {
+        int count = 0;
+        for (char each : text) {
+            if (each == wanted) {
+                count++;
+            }
+        }
+        return count;
+    }
+
     static double sumsDoubles(double[] values) {
         double sum = 0;
         for (double value : values) {

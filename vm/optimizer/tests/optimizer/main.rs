@@ -4,7 +4,7 @@ mod classes;
 mod library;
 mod pretend;
 
-use merapi_optimizer::ir::Reason;
+use merapi_optimizer::ir::{Reason, VectorUnit};
 use merapi_optimizer::vm::{Site, Vm};
 use merapi_optimizer::{Level, Options, Pass, Request, compile};
 
@@ -45,7 +45,8 @@ impl Case {
         let vm = Pretend::new(self);
         let mut methods = vm.methods_of(vm.load(b"Samples").unwrap()).iter().copied();
         let method = methods.find(|&method| vm.method(method).name == sample.as_bytes()).unwrap();
-        let options = Options { disabled: self.without.to_vec(), verify: true, ..Options::default() };
+        let vector_unit = Some(VectorUnit { size: 64, granule: |_| Some(1) });
+        let options = Options { disabled: self.without.to_vec(), vector_unit, verify: true, ..Options::default() };
         let graph = compile(&vm, Request { method, osr_bci: None, level: Level::Full }, &options).unwrap().graph;
         if self.with_states { graph.display(&vm).to_string() } else { graph.outline(&vm).to_string() }
     }
@@ -99,9 +100,11 @@ snapshots! {
     a_box_that_escapes_uses_the_cache: "returnsBox",
     adjacent_locks_merge: "locksTwice",
     a_loop_over_an_array_has_no_checks_or_poll: "sums",
-    a_long_loop_is_unrolled: "sums" { branches: [10, 10_000] },
+    a_long_loop_is_unrolled: "sums" { branches: [10, 10_000], without: &[Pass::Vectorize] },
     distinct_arrays_are_vectorized: "addsScaled" { branches: [10, 10_000] },
     an_integer_sum_is_vectorized: "multipliesAndSums" { branches: [10, 10_000] },
+    bytes_stay_in_narrow_lanes: "halves" { branches: [10, 10_000] },
+    a_branch_in_a_loop_becomes_a_selection_of_lanes: "counts" { branches: [10, 10_000] },
     a_floating_sum_keeps_its_order: "sumsDoubles" { branches: [10, 10_000], without: &[Pass::Unroll] },
     dependent_iterations_stay_scalar: "accumulatesInPlace" { branches: [10, 10_000], without: &[Pass::Unroll] },
     invariants_and_range_checks_leave_a_loop: "scales",

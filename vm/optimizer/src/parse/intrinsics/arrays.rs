@@ -10,6 +10,9 @@ use super::{DONE, Expansion, Parser};
 use crate::emit::Flow;
 use crate::ir::*;
 use crate::parse::frames::Replay;
+use crate::vm::{ClassId, FieldInfo};
+
+const LARGEST_COPIED_BY_FIELDS: u32 = 64;
 
 impl Parser<'_> {
     fn element_kind(&self, array: Value) -> Option<Kind> {
@@ -88,6 +91,21 @@ impl Parser<'_> {
         }
     }
 
+    /// All the fields of a small object. The VM adds hidden ones to some classes of `java.lang`.
+    fn few_fields(&self, class: ClassId) -> Option<Vec<FieldInfo>> {
+        let size = Some(self.vm.class(class).instance_size).filter(|&size| size <= LARGEST_COPIED_BY_FIELDS)?;
+        let mut ancestry =
+            std::iter::successors(Some(self.vm.class(class)), |info| Some(self.vm.class(info.superclass?)));
+        ancestry.all(|info| info.superclass.is_none() || !info.name.starts_with(b"java/lang/")).then_some(())?;
+        let (mut fields, mut offset) = (Vec::new(), header::SIZE);
+        while offset < size {
+            let field = self.vm.field_at(class, offset);
+            offset += field.map_or(1, |field| field.kind.size() as u32);
+            fields.extend(field);
+        }
+        Some(fields)
+    }
+
     fn clone_instance(&mut self, object: Value) -> Expansion {
         let known = self.out.stamp(object);
         let Some(class) = known.exact_class().or_else(|| self.vm.only_concrete_subtype(known.class?)) else {
@@ -101,6 +119,16 @@ impl Parser<'_> {
         }
         let state = self.allocation_state();
         let copy = self.out.new_instance(class, info.instance_size, state);
+        if let Some(fields) = self.few_fields(class) {
+            // Only the copy is written, so the call can still be replayed.
+            for field in fields {
+                let field = FieldInfo { is_volatile: false, ..field };
+                let value = self.load_field(&field, object);
+                self.checkpoint();
+                self.out.store(self.field_access(&field), &[copy], value);
+            }
+            return Ok(Some(copy));
+        }
         let [start, count] = [header::SIZE, info.instance_size - header::SIZE].map(|bytes| self.out.long(bytes.into()));
         // A fresh object needs no card marks, and nothing is known of its fields yet.
         self.call_helper(Helper::CopyBytes, Type::Void, &[object, start, copy, start, count]);

@@ -10,13 +10,14 @@ use merapi_layout::intrinsic::Intrinsic;
 use merapi_layout::object::ARRAY_BASE_OFFSET;
 
 use super::Parser;
-use crate::emit::Flow;
+use crate::emit::{Ended, Flow};
 use crate::ir::*;
 use crate::vm::MethodId;
 
 /// The result (`NONE` for `void`), or `None` to call the method after all. Nothing has had an effect in that case.
 type Expansion = Flow<Option<Value>>;
 
+const USUALLY: f32 = 0.95;
 const DONE: Expansion = Ok(Some(Value::NONE));
 
 impl Parser<'_> {
@@ -53,6 +54,12 @@ impl Parser<'_> {
                 Value::NONE
             }
             MultiplyHigh => self.out.binary(Binary::MulHigh, args[0], args[1]),
+            MultiplyExact if self.may_guard_arguments() => {
+                let [low, high] = [Binary::Mul, Binary::MulHigh].map(|op| self.out.binary(op, args[0], args[1]));
+                let sign = self.out.binary_by(Binary::Shr, low, 63);
+                self.require(Condition::equal(high, sign))?;
+                low
+            }
             DivideUnsigned | RemainderUnsigned if self.may_guard_arguments() => {
                 let is_zero = self.out.equals_integer(args[1], 0);
                 self.require(!is_zero)?;
@@ -101,28 +108,54 @@ impl Parser<'_> {
             UnsafeGet | UnsafeGetVolatile | UnsafePut | UnsafePutVolatile | UnsafePutRelease | CompareAndSet
             | CompareAndExchange | GetAndSet | GetAndAdd => self.unsafe_access(intrinsic, descriptor, &args[1..]),
             Box => return Ok(self.value_of(method, args[0])),
-            Fma | Pow | InvokeBasic | LinkToStatic | LinkToSpecial | LinkToVirtual | LinkToInterface => {
+            Fma | Pow | Elementary | MultiplyExact | InvokeBasic | LinkToStatic | LinkToSpecial | LinkToVirtual
+            | LinkToInterface => {
                 return Ok(None);
             }
         }))
     }
 
-    pub(super) fn routine(&mut self, routine: Routine, method: MethodId, args: &[Value]) -> Expansion {
-        if !self.may_guard_arguments() {
-            return Ok(None);
-        }
+    /// Passes the routine's result to `accept`, which ends the path, and goes on where the routine has refused. Until
+    /// it has been seen to, that is left to the interpreter.
+    pub(super) fn routine(
+        &mut self,
+        routine: Routine,
+        method: MethodId,
+        args: &[Value],
+        accept: impl FnOnce(&mut Self, Value),
+    ) -> Flow {
         let (helper, kind) =
             (Helper::Routine(routine), MethodDescriptor::new(self.vm.method(method).descriptor).return_kind());
-        if kind == Kind::Double {
-            return Ok(Some(self.call_helper(helper, Type::Double, args)));
+        if routine.effect == Effect::Pure {
+            let result = self.out.pure(Op::Helper(helper), Type::of(kind), args, Stamp::of_kind(kind));
+            accept(self, result);
+            return Err(Ended);
         }
-        // A refusal has had no effect, so the call can be replayed.
-        let (failure, state) = (Failure { reason: Reason::Intrinsic, site: self.site() }, self.replay_state());
+        let state = self.may_guard_arguments().then(|| self.replay_state());
         let refusal = if kind == Kind::Reference { Constant::Null } else { Constant::Long(i64::MIN) };
-        let result = self.call_helper(helper, refusal.ty(), args);
-        let is_refused = Condition::equal(result, self.out.constant(refusal));
-        self.out.guard(!is_refused, failure, state);
-        if kind == Kind::Void { DONE } else { Ok(Some(self.out.convert(result, Type::of(kind)))) }
+        self.checkpoint();
+        // A refusal has had no effect, so the call can be replayed.
+        let (replay, answer) = (self.replay, self.call_helper(helper, refusal.ty(), args));
+        let is_refused = Condition::equal(answer, self.out.constant(refusal));
+        let accept = |parser: &mut Self| {
+            let result = match kind {
+                Kind::Void => Value::NONE,
+                Kind::Reference => {
+                    let returned = MethodDescriptor::new(parser.vm.method(method).descriptor).return_type();
+                    parser.out.declare(answer, parser.declared_stamp(method, returned))
+                }
+                _ => parser.out.convert(answer, Type::of(kind)),
+            };
+            accept(parser, result);
+        };
+        if let Some(state) = state {
+            self.out.guard(!is_refused, Failure { reason: Reason::Intrinsic, site: self.site() }, state);
+            accept(self);
+            return Err(Ended);
+        }
+        self.divert(!is_refused, USUALLY, accept)?;
+        self.replay = replay;
+        Ok(())
     }
 
     fn emit(&mut self, op: Op, args: &[Value]) -> Expansion {

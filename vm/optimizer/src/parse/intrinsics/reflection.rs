@@ -7,14 +7,12 @@ use merapi_layout::class::{ClassHead, FLAGS_ARE_KNOWN, PRIMARY_SUPERTYPES, Shape
 use merapi_layout::intrinsic::Intrinsic;
 use merapi_layout::object::header;
 
-use super::{Expansion, Parser};
+use super::{Expansion, Parser, USUALLY};
 use crate::emit::Flow;
 use crate::ir::*;
 use crate::parse::control::UNLIKELY;
 use crate::parse::frames::Outcome;
 use crate::vm::{Dispatch, MethodId};
-
-const USUALLY: f32 = 0.95;
 
 impl Parser<'_> {
     /// The header has the hash once the method has been called for it.

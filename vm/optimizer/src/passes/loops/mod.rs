@@ -2,6 +2,7 @@
 
 mod counted;
 mod hoist;
+mod lanes;
 mod ranges;
 mod unroll;
 mod vectorize;
@@ -96,8 +97,9 @@ pub(super) fn optimize(vm: &dyn Vm, options: &Options, graph: &mut Graph) -> Pro
 /// Runs the bulk of small counted loops several iterations at a time.
 pub(super) fn unroll(options: &Options, graph: &mut Graph) -> bool {
     edit_loops(graph, |editor| {
-        editor.counter().is_some_and(|counter| {
-            options.runs(Pass::Vectorize) && editor.vectorize(&counter)
+        editor.shape.is_innermost.then(|| editor.counter()).flatten().is_some_and(|counter| {
+            options.runs(Pass::Vectorize)
+                && options.vector_unit.and_then(|unit| editor.vectorize(&counter, unit)).is_some()
                 || options.runs(Pass::Unroll) && editor.unroll(&counter)
         })
     })

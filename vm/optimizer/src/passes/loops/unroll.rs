@@ -13,18 +13,16 @@ const MOST_COPIES: usize = 4;
 const FEWEST_TRIPS: f32 = 12.0;
 
 /// The blocks of the new loop.
-pub(super) struct MainLoop {
-    pub header: BlockId,
-    pub body: BlockId,
-    pub exit: BlockId,
-
+struct MainLoop {
+    header: BlockId,
+    body: BlockId,
     /// One for each of the original's.
-    pub parameters: Values,
+    parameters: Values,
 }
 
 impl Editor<'_> {
     /// The instructions of a loop that has no branch but its test, no safepoint, and enough iterations.
-    pub(super) fn straight_body(&self, counter: &Counter) -> Option<Vec<Value>> {
+    fn straight_body(&self, counter: &Counter) -> Option<Vec<Value>> {
         let (graph, shape) = (&*self.graph, self.shape);
         let is_straight = match counter.test {
             Place::Branch(stay) => shape.blocks == [shape.header, stay],
@@ -39,8 +37,7 @@ impl Editor<'_> {
     }
 
     /// Makes an empty loop that goes on while at least `copies` iterations are left, and then enters the original.
-    /// It is skipped if the two of any pair are one array.
-    pub(super) fn add_main_loop(&mut self, counter: &Counter, copies: usize, pairs: &[[Value; 2]]) -> MainLoop {
+    fn add_main_loop(&mut self, counter: &Counter, copies: usize) -> MainLoop {
         // Both the counter and the tested value stay clear of wrapping, with the limit clamped to an `int`.
         let bound = self.bound(counter);
         let rises = counter.step > 0;
@@ -50,14 +47,7 @@ impl Editor<'_> {
             end,
             if rises { i32::MIN } else { i32::MAX }.into(),
         );
-        let mut end = self.before(Op::Unary(Unary::Convert), Type::Int, &[end]);
-        for &[first, second] in pairs {
-            end = self.before(
-                Op::Select(Condition::equal(first, second).test),
-                Type::Int,
-                &[first, second, counter.start, end],
-            );
-        }
+        let end = self.before(Op::Unary(Unary::Convert), Type::Int, &[end]);
         let (original, preheader) = (self.shape.header, self.shape.preheader);
         let (frequency, graph) = (self.graph[original].frequency / copies as f32, &mut *self.graph);
         let entries = graph[preheader].frequency;
@@ -72,7 +62,7 @@ impl Editor<'_> {
         let has_room = if rises { Condition::less(position, end) } else { Condition::less(end, position) };
         graph[header].terminator = Terminator::Branch(has_room, [body, exit]);
         graph[exit].terminator = Terminator::Jump(original, parameters.clone());
-        MainLoop { header, body, exit, parameters }
+        MainLoop { header, body, parameters }
     }
 
     pub(super) fn unroll(&mut self, counter: &Counter) -> bool {
@@ -82,7 +72,7 @@ impl Editor<'_> {
             return false;
         }
         let copies = 1 << copies.ilog2();
-        let main = self.add_main_loop(counter, copies, &[]);
+        let main = self.add_main_loop(counter, copies);
         let originals = self.graph[self.shape.header].parameters.clone();
         let next_values = self.graph.jump_arguments(self.shape.latches[0]).to_vec();
         let (mut carried, mut first_copy) = (main.parameters.clone(), FxHashMap::default());

@@ -1,217 +1,290 @@
-//! Runs the bulk of a simple loop over arrays on vectors. All its elements must have one width, and its iterations
-//! must depend on each other only through sums and the like.
+//! Hands the bulk of a simple loop over arrays to a [`Kernel`]. The loop itself does the iterations that are left.
+//!
+//! The iterations may depend on each other only through sums and the like, and through elements that lie far apart.
+//! Branches may only choose between values.
 
 use merapi_classfile::Kind;
 use rustc_hash::FxHashMap;
 
 use super::Editor;
-use super::counted::Counter;
+use super::counted::{Counter, Place};
+use super::lanes::Builder;
 use crate::ir::*;
 
-/// Vectors in each iteration of the new loop.
-const COPIES: usize = 2;
-const MOST_ALIAS_CHECKS: usize = 4;
+const MOST_NODES: usize = 100;
+const MOST_ALIAS_CHECKS: usize = 8;
+/// No vector has more lanes.
+const SAFE_DISTANCE: i32 = 64;
+/// Fewer iterations than this do not pay for the call.
+const FEWEST_TRIPS: i32 = 16;
 
-/// A parameter of the loop that only gathers values with one operation.
-struct Reduction {
-    index: usize,
-    op: Binary,
+/// The elements of one array at indices that differ by constants.
+pub(super) struct Stream {
+    array: Value,
+    /// The index of its first access, which is `base + constant`.
+    index: Value,
+    base: Value,
+    constant: i32,
+    pub kind: Kind,
 }
 
-struct Plan {
-    /// A lane's size in bytes.
-    width: usize,
-    reductions: Vec<Reduction>,
-    /// The instructions whose result or operand becomes a vector.
-    widened: Vec<Value>,
-    /// Arrays that must be distinct.
-    pairs: Vec<[Value; 2]>,
+/// One iteration, without its branches.
+#[derive(Default)]
+pub(super) struct Body {
+    /// Selections stand for the merges.
+    pub nodes: Vec<Value>,
+    merged: FxHashMap<Value, Value>,
+    /// The parameters that grow by a constant.
+    inductions: Vec<(Value, i64)>,
+    /// By how much every index grows: 1 or -1. A kernel always runs upwards.
+    pub direction: i64,
+    pub streams: Vec<Stream>,
+    /// Each load and store, with its stream and its distance from the stream's index.
+    pub accesses: Vec<(Value, usize, i32)>,
 }
 
-/// The kind of lane that holds values of `ty`. Narrow lanes keep only an `int`'s lowest bits.
-fn lane(ty: Type, width: usize) -> Option<Kind> {
-    Some(match (ty, width) {
-        (Type::Int, 1) => Kind::Byte,
-        (Type::Int, 2) => Kind::Short,
-        (Type::Int, 4) => Kind::Int,
-        (Type::Long, 8) => Kind::Long,
-        (Type::Float, 4) => Kind::Float,
-        (Type::Double, 8) => Kind::Double,
-        _ => return None,
-    })
-}
+impl Body {
+    pub fn resolve(&self, value: Value) -> Value {
+        self.merged.get(&value).copied().unwrap_or(value)
+    }
 
-fn has_vector_form(op: Op, lane: Kind) -> bool {
-    use Binary::*;
-    match (op, lane) {
-        (Op::Binary(Add | Sub | And | Or | Xor), _) => true,
-        (Op::Binary(Mul), _) => lane != Kind::Byte,
-        (Op::Binary(Div), _) | (Op::Unary(Unary::Sqrt), _) => lane.is_floating(),
-        (Op::Binary(Shl | Ushr), Kind::Int | Kind::Long) | (Op::Binary(Shr), Kind::Int) => true,
-        (Op::Binary(Min | Max) | Op::Unary(Unary::Neg | Unary::Abs), Kind::Int | Kind::Float | Kind::Double) => true,
-        _ => false,
+    pub fn stride_of(&self, parameter: Value) -> Option<i64> {
+        self.inductions.iter().find(|induction| induction.0 == parameter).map(|induction| induction.1)
     }
 }
 
-/// Whether the instruction leaves the bits that a lane holds as they are.
-fn is_invisible(op: Op, lane: Kind) -> bool {
-    matches!(
-        (op, lane),
-        (Op::Unary(Unary::ExtendByte), Kind::Byte) | (Op::Unary(Unary::ExtendShort), Kind::Byte | Kind::Short)
-    )
+/// Paths that jump to one block, taken as one.
+struct Arrival {
+    target: BlockId,
+    args: Values,
+    paths: usize,
+}
+
+/// Two streams, and a distance to add to the second one's index less the first one's.
+type Hazard = (usize, usize, i32);
+
+/// `value` as something plus a small constant.
+fn split_sum(graph: &Graph, value: Value) -> (Value, i32) {
+    let Node { op, args, .. } = &graph[value];
+    let constant = (*op == Op::Binary(Binary::Add)).then(|| i16::try_from(graph.integer(args[1])?).ok()).flatten();
+    constant.map_or((value, 0), |constant| (args[0], constant.into()))
 }
 
 impl Editor<'_> {
-    fn plan(&self, counter: &Counter, nodes: &[Value]) -> Option<Plan> {
-        let graph = &*self.graph;
-        let access_of = |&value: &Value| match graph[value].op {
-            Op::Load(access) | Op::Store(access) => Some((access, &graph[value])),
-            _ => None,
-        };
-        let accesses: Vec<_> = nodes.iter().filter_map(access_of).collect();
-        let width = accesses.first().filter(|_| counter.step == 1)?.0.kind.size();
-        let mut pairs = Vec::new();
-        for &(access, node) in &accesses {
-            let is_consecutive =
-                access.indexed && self.is_invariant(node.args[0]) && self.slope(counter, node.args[1]) == Some(1);
-            if !is_consecutive || !access.is_plain() || access.kind.size() != width {
-                return None;
+    /// Adds the instructions from `block` on, up to the loop's end or a merge with paths that come from elsewhere.
+    fn flatten(&mut self, counter: &Counter, block: BlockId, is_sure: bool, body: &mut Body) -> Option<Arrival> {
+        for &value in self.graph[block].nodes.iter().filter(|&&value| counter.test != Place::Guard(block, value)) {
+            let op = self.graph[value].op;
+            (op.is_pure() || is_sure && matches!(op, Op::Load(_) | Op::Store(_))).then(|| body.nodes.push(value))?;
+        }
+        let arrival = match self.graph[block].terminator.clone() {
+            _ if body.nodes.len() > MOST_NODES => return None,
+            Terminator::Jump(target, args) => {
+                Arrival { target, args: args.iter().map(|&arg| body.resolve(arg)).collect(), paths: 1 }
             }
-            let rivals = accesses
-                .iter()
-                .filter(|(other, _)| matches!(node.op, Op::Store(_)) && other.location == access.location);
-            for (_, rival) in
-                rivals.filter(|(other, rival)| (other.offset, rival.args[1]) != (access.offset, node.args[1]))
-            {
-                let pair = [node.args[0].min(rival.args[0]), node.args[0].max(rival.args[0])];
-                if !pairs.contains(&pair) {
-                    pairs.push(pair);
+            Terminator::Branch(_, arms) if !arms.iter().all(|&arm| self.contains(arm)) => {
+                let stay = arms.into_iter().find(|&arm| counter.test == Place::Branch(arm))?;
+                return self.flatten(counter, stay, is_sure, body);
+            }
+            Terminator::Branch(Condition { test, left, right }, [yes, no]) => {
+                let (yes, no) = (self.flatten(counter, yes, false, body)?, self.flatten(counter, no, false, body)?);
+                let mut args = (yes.target == no.target).then_some(yes.args)?;
+                for (yes, no) in args.iter_mut().zip(no.args).filter(|(yes, no)| *yes != no) {
+                    let [one, other] = [*yes, no].map(|value| self.graph.stamps[value.index()]);
+                    let operands = [body.resolve(left), body.resolve(right), *yes, no];
+                    *yes = self.graph.add(Op::Select(test), self.graph[no].ty, &operands, None);
+                    self.graph.stamps[yes.index()] = Stamp::range(one.low.min(other.low), one.high.max(other.high));
+                    self.is_variant.resize(self.graph.nodes.len(), false);
+                    self.is_variant[yes.index()] = true;
+                    body.nodes.push(*yes);
+                }
+                Arrival { target: yes.target, args, paths: yes.paths + no.paths }
+            }
+            _ => return None,
+        };
+        if arrival.target == self.shape.header || arrival.paths < self.cfg.predecessors(arrival.target).len() {
+            return Some(arrival);
+        }
+        body.merged.extend(self.graph[arrival.target].parameters.iter().copied().zip(arrival.args));
+        self.flatten(counter, arrival.target, is_sure, body)
+    }
+
+    /// By how much an `Int` grows in each iteration, if by a constant.
+    fn stride(&self, body: &Body, value: Value, depth: u32) -> Option<i64> {
+        let Node { op, args, .. } = &self.graph[value];
+        let of_operand = |index: usize| self.stride(body, args[index], depth.checked_sub(1)?);
+        match op {
+            _ if self.is_invariant(value) => Some(0),
+            Op::Binary(Binary::Add) => Some(of_operand(0)? + of_operand(1)?),
+            Op::Binary(Binary::Sub) => Some(of_operand(0)? - of_operand(1)?),
+            _ => body.stride_of(value),
+        }
+    }
+
+    fn find_streams(&self, body: &mut Body) -> Option<()> {
+        const DEEPEST_INDEX: u32 = 5;
+        for value in body.nodes.clone() {
+            let Node { op: Op::Load(access) | Op::Store(access), args, .. } = &self.graph[value] else { continue };
+            let (kind, array) = (access.kind, args[0]);
+            (*access == Access::element(kind) && kind != Kind::Reference && self.is_invariant(array)).then_some(())?;
+            let stride = self.stride(body, args[1], DEEPEST_INDEX).filter(|stride| stride.abs() == 1)?;
+            (std::mem::replace(&mut body.direction, stride) != -stride).then_some(())?;
+            let (base, constant) = split_sum(self.graph, args[1]);
+            let known = body.streams.iter().position(|each| (each.array, each.base, each.kind) == (array, base, kind));
+            let stream = known.unwrap_or_else(|| {
+                body.streams.push(Stream { array, index: args[1], base, constant, kind });
+                body.streams.len() - 1
+            });
+            body.accesses.push((value, stream, constant - body.streams[stream].constant));
+        }
+        (!body.streams.is_empty()).then_some(())
+    }
+
+    /// The pairs of accesses that a kernel may not reorder, unless a test shows that they never meet.
+    fn hazards(&self, body: &Body) -> Option<Vec<Hazard>> {
+        let mut hazards = Vec::new();
+        for (position, &(second, later, to)) in body.accesses.iter().enumerate() {
+            for &(first, earlier, from) in &body.accesses[..position] {
+                let (one, other) = (&body.streams[earlier], &body.streams[later]);
+                let may_meet = Access::element(one.kind).location == Access::element(other.kind).location
+                    && [first, second].iter().any(|&access| matches!(self.graph[access].op, Op::Store(_)));
+                let known = (one.base == other.base).then(|| other.constant + to - one.constant - from);
+                let is_harmless =
+                    |distance| if body.direction > 0 { !(1..SAFE_DISTANCE).contains(&distance) } else { distance == 0 };
+                if may_meet && !known.is_some_and(is_harmless) && !hazards.contains(&(earlier, later, to - from)) {
+                    (known.is_none() || one.array != other.array).then(|| hazards.push((earlier, later, to - from)))?;
                 }
             }
         }
-        let (reductions, mut widened) = self.reductions(counter, nodes, width)?;
-        for &value in nodes {
-            let Node { op, ty, ref args, .. } = graph[value];
-            let operands = match op {
-                Op::Load(_) => &[][..],
-                Op::Store(_) => &args[2..],
-                _ if op.is_pure() && !args.iter().any(|arg| widened.contains(arg)) => continue,
-                _ => args,
-            };
-            let lane = lane(operands.first().map_or(ty, |&operand| graph[operand].ty), width)?;
-            let is_shift = matches!(op, Op::Binary(Binary::Shl | Binary::Shr | Binary::Ushr));
-            let fits = matches!(op, Op::Load(_) | Op::Store(_)) || has_vector_form(op, lane) || is_invisible(op, lane);
-            if !fits
-                || is_shift && !self.is_invariant(args[1])
-                || !operands.iter().all(|arg| widened.contains(arg) || self.is_invariant(*arg))
-            {
-                return None;
-            }
-            widened.push(value);
-        }
-        let next_values = graph.jump_arguments(self.shape.latches[0]);
-        let is_sound = pairs.iter().all(|pair| pair[0] != pair[1])
-            && reductions.iter().all(|each| widened.contains(&next_values[each.index]));
-        (is_sound && pairs.len() <= MOST_ALIAS_CHECKS).then_some(Plan { width, reductions, widened, pairs })
+        (hazards.len() <= MOST_ALIAS_CHECKS).then_some(hazards)
     }
 
-    /// Every parameter but the counter must be one. Gives them as values too.
-    fn reductions(&self, counter: &Counter, nodes: &[Value], width: usize) -> Option<(Vec<Reduction>, Vec<Value>)> {
-        let (graph, next_values) = (&*self.graph, self.graph.jump_arguments(self.shape.latches[0]));
-        let uses = |value: Value| {
-            nodes.iter().flat_map(|&node| &graph[node].args).chain(next_values).filter(|&&arg| arg == value).count()
+    /// With the narrowest lanes that serve. It gives the kernel, its scalar arguments and its granule.
+    fn build(&self, body: &Body, unit: VectorUnit, reduced: Option<[Value; 2]>) -> Option<(Kernel, Values, u32)> {
+        [Kind::Byte, Kind::Short, Kind::Int].into_iter().find_map(|int_lane| {
+            let mut builder = Builder::new(self, body, int_lane, unit.size);
+            builder.add_accesses()?;
+            reduced.map_or(Some(()), |[parameter, next]| builder.add_reduction(parameter, next))?;
+            let granule = (unit.granule)(&builder.kernel)?;
+            Some((builder.kernel, builder.scalars, granule))
+        })
+    }
+
+    fn int_by(&mut self, op: Binary, left: Value, right: i64) -> Value {
+        let right = self.graph.add_constant(Constant::Int(right as i32));
+        self.before(Op::Binary(op), Type::Int, &[left, right])
+    }
+
+    /// An invariant or something that has a stride, for these values of the induction variables.
+    fn evaluate_with(&mut self, value: Value, inductions: &FxHashMap<Value, Value>) -> Value {
+        let Node { op, ty, args, .. } = self.graph[value].clone();
+        if op == Op::Parameter || self.is_invariant(value) {
+            return inductions.get(&value).copied().unwrap_or(value);
+        }
+        let args: Values = args.iter().map(|&arg| self.evaluate_with(arg, inductions)).collect();
+        self.before(op, ty, &args)
+    }
+
+    /// How many whole iterations there will be, or fewer, as an `Int`.
+    fn trips(&mut self, counter: &Counter) -> Value {
+        let (start, bound) = (self.widen(counter.start), self.bound(counter));
+        let distance = self.before(
+            Op::Binary(Binary::Sub),
+            Type::Long,
+            &if counter.step > 0 { [bound, start] } else { [start, bound] },
+        );
+        let trips = self.long_by(Binary::Add, distance, 1);
+        let trips = self.long_by(Binary::Max, trips, 0);
+        let trips = self.long_by(Binary::Min, trips, i32::MAX.into());
+        self.before(Op::Unary(Unary::Convert), Type::Int, &[trips])
+    }
+
+    /// Zero if the accesses of any hazard meet, and otherwise `trips`.
+    fn unless_meeting(&mut self, body: &Body, hazards: &[Hazard], indices: &[Value], mut trips: Value) -> Value {
+        let [zero, reach] = [0, SAFE_DISTANCE - 1].map(|int| self.graph.add_constant(Constant::Int(int)));
+        let select = |editor: &mut Self, Condition { test, left, right }, yes, no| {
+            editor.before(Op::Select(test), Type::Int, &[left, right, yes, no])
         };
-        let parameters =
-            graph[self.shape.header].parameters.iter().enumerate().filter(|&(_, &each)| each != counter.parameter);
-        parameters
-            .map(|(index, &parameter)| {
-                let next = &graph[next_values[index]];
-                // Floating-point sums depend on their order.
-                let Op::Binary(op @ (Binary::Add | Binary::And | Binary::Or | Binary::Xor | Binary::Min | Binary::Max)) = next.op else { return None };
-                let is_whole = matches!(lane(next.ty, width), Some(Kind::Int | Kind::Long));
-                let is_private = next.args.contains(&parameter) && uses(parameter) == 1 && uses(next_values[index]) == 1;
-                (is_whole && is_private).then_some((Reduction { index, op }, parameter))
-            })
-            .collect()
-    }
-
-    fn splat(&mut self, value: Value, lane: Kind) -> Value {
-        self.before(Op::Vector(Vector::Splat(lane)), Type::Vector, &[value])
-    }
-
-    pub(super) fn vectorize(&mut self, counter: &Counter) -> bool {
-        let Some(nodes) = self.straight_body(counter) else { return false };
-        let Some(Plan { width, reductions, widened, pairs }) = self.plan(counter, &nodes) else { return false };
-        let lane_of =
-            |graph: &Graph, value: Value| lane(graph[value].ty, width).expect("the plan has checked each type");
-        let originals = self.graph[self.shape.header].parameters.clone();
-        let next_values = self.graph.jump_arguments(self.shape.latches[0]).to_vec();
-        let mut entering = Values::from_slice(self.graph.jump_arguments(self.shape.preheader));
-        let iterations = COPIES * VECTOR_SIZE / width;
-        let main = self.add_main_loop(counter, iterations, &pairs);
-        let mut leaving = main.parameters.clone();
-        for &Reduction { index, op } in &reductions {
-            let (start, ty, lane) =
-                (entering[index], self.graph[entering[index]].ty, lane_of(self.graph, entering[index]));
-            // The other operations do not mind meeting their start in every lane.
-            let neutral = if matches!(op, Binary::Add | Binary::Xor) {
-                self.graph.add_constant(Constant::zero(ty))
-            } else {
-                start
+        for &(earlier, later, offset) in hazards {
+            let apart = self.before(Op::Binary(Binary::Sub), Type::Int, &[indices[later], indices[earlier]]);
+            let meet = match body.direction {
+                1 => Condition::below(self.int_by(Binary::Add, apart, i64::from(offset) - 1), reach),
+                _ => !Condition::equal(self.int_by(Binary::Add, apart, offset.into()), zero),
             };
-            entering[index] = self.splat(neutral, lane);
-            self.graph[main.parameters[index]].ty = Type::Vector;
-            let gathered =
-                self.graph.append(main.exit, Op::Vector(Vector::Reduce(op, lane)), ty, &[main.parameters[index]]);
-            leaving[index] = self.graph.append(main.exit, Op::Binary(op), ty, &[start, gathered]);
+            let in_one_array = select(self, meet, zero, trips);
+            let is_one_array = Condition::equal(body.streams[earlier].array, body.streams[later].array);
+            trips = select(self, is_one_array, in_one_array, trips);
         }
-        let mut values: FxHashMap<Value, Value> =
-            originals.iter().copied().zip(main.parameters.iter().copied()).collect();
-        let mut splats = FxHashMap::default();
-        let mut carried = main.parameters.clone();
-        for copy in 0..COPIES {
-            for &value in nodes.iter().filter(|value| copy == 0 || widened.contains(value)) {
-                let Node { op, ty, args: old_args, .. } = self.graph[value].clone();
-                let mut args: Values = old_args.iter().map(|arg| values.get(arg).copied().unwrap_or(*arg)).collect();
-                let moved = |access: Access| Access { offset: access.offset + (copy * VECTOR_SIZE) as i32, ..access };
-                let (op, ty, operands) = match op {
-                    _ if !widened.contains(&value) => (op, ty, 0..0),
-                    Op::Load(access) => (Op::Vector(Vector::Load(moved(access))), Type::Vector, 0..0),
-                    Op::Store(access) => (Op::Vector(Vector::Store(moved(access))), Type::Void, 2..3),
-                    Op::Binary(binary) => {
-                        let is_shift = matches!(binary, Binary::Shl | Binary::Shr | Binary::Ushr);
-                        (
-                            Op::Vector(Vector::Binary(binary, lane_of(self.graph, value))),
-                            Type::Vector,
-                            0..if is_shift { 1 } else { 2 },
-                        )
-                    }
-                    Op::Unary(unary) if !is_invisible(op, lane_of(self.graph, value)) => {
-                        (Op::Vector(Vector::Unary(unary, lane_of(self.graph, value))), Type::Vector, 0..1)
-                    }
-                    _ => {
-                        values.insert(value, args[0]);
-                        continue;
-                    }
-                };
-                for position in operands.filter(|&position| !widened.contains(&old_args[position])) {
-                    let (scalar, lane) = (old_args[position], lane_of(self.graph, old_args[position]));
-                    args[position] = *splats.entry(scalar).or_insert_with(|| self.splat(scalar, lane));
+        trips
+    }
+
+    pub(super) fn vectorize(&mut self, counter: &Counter, unit: VectorUnit) -> Option<()> {
+        let (header, preheader) = (self.shape.header, self.shape.preheader);
+        let entries = self.graph[preheader].frequency;
+        let is_long = self.graph[header].frequency >= 0.75 * FEWEST_TRIPS as f32 * entries.max(0.1);
+        let is_small = self.shape.blocks.len() <= MOST_NODES / 4;
+        (is_long && is_small && counter.step.abs() == 1 && counter.offset.abs() <= 1).then_some(())?;
+        let mut body = Body::default();
+        let next_values = self.flatten(counter, header, true, &mut body).filter(|end| end.target == header)?.args;
+        let (parameters, mut reduced) = (self.graph[header].parameters.clone(), Vec::new());
+        for (index, (&parameter, &next)) in parameters.iter().zip(&next_values).enumerate() {
+            match split_sum(self.graph, next) {
+                _ if parameter == counter.parameter => body.inductions.push((parameter, counter.step)),
+                (base, step) if base == parameter && self.graph[next].ty == Type::Int => {
+                    body.inductions.push((parameter, step.into()))
                 }
-                values.insert(value, self.graph.append(main.body, op, ty, &args));
-            }
-            for &Reduction { index, .. } in &reductions {
-                carried[index] = values[&next_values[index]];
-                values.insert(originals[index], carried[index]);
+                _ => reduced.push(Some(index)),
             }
         }
-        let (position, stride) =
-            (values[&counter.parameter], self.graph.add_constant(Constant::Int(iterations as i32)));
-        let advanced = self.graph.append(main.body, Op::Binary(Binary::Add), Type::Int, &[position, stride]);
-        carried.iter_mut().filter(|each| **each == position).for_each(|each| *each = advanced);
-        self.graph[self.shape.preheader].terminator = Terminator::Jump(main.header, entering);
-        self.graph[main.body].terminator = Terminator::Jump(main.header, carried);
-        self.graph[main.exit].terminator = Terminator::Jump(self.shape.header, leaving);
-        true
+        self.find_streams(&mut body)?;
+        let hazards = self.hazards(&body)?;
+        // A kernel has one result, so several take a pass each.
+        let writes = body.accesses.iter().any(|access| matches!(self.graph[access.0].op, Op::Store(_)));
+        match (reduced.len(), writes) {
+            (0, true) => reduced.push(None),
+            (1, _) | (2..=4, false) => {}
+            _ => return None,
+        }
+        let build = |&index: &Option<usize>| self.build(&body, unit, index.map(|at| [parameters[at], next_values[at]]));
+        let kernels: Vec<_> = reduced.iter().map(build).collect::<Option<_>>()?;
+        let granule = kernels.iter().map(|kernel| kernel.2).max()?;
+
+        let entering = Values::from_slice(self.graph.jump_arguments(preheader));
+        let (trips, mut leaving) = (self.trips(counter), entering.clone());
+        let trips = self.int_by(Binary::And, trips, -i64::from(granule));
+        let mut lowest = FxHashMap::default();
+        for (index, &parameter) in parameters.iter().enumerate() {
+            let Some(stride) = body.stride_of(parameter) else { continue };
+            let growth = self.int_by(Binary::Mul, trips, stride);
+            leaving[index] = self.before(Op::Binary(Binary::Add), Type::Int, &[entering[index], growth]);
+            let last = self.int_by(Binary::Add, leaving[index], -stride);
+            lowest.insert(parameter, if body.direction > 0 { entering[index] } else { last });
+        }
+        let indices: Values = body.streams.iter().map(|stream| self.evaluate_with(stream.index, &lowest)).collect();
+        let allowed = self.unless_meeting(&body, &hazards, &indices, trips);
+
+        let [called, skipped, joint] = [0.9, 0.1, 1.0].map(|share| self.graph.add_block(share * entries));
+        for ((kernel, scalars, _), index) in kernels.into_iter().zip(reduced) {
+            let places = body.streams.iter().zip(&indices).flat_map(|(stream, &index)| [stream.array, index]);
+            let scalars = scalars.iter().map(|scalar| lowest.get(scalar).copied().unwrap_or(*scalar));
+            let args: Values = [trips].into_iter().chain(places).chain(scalars).collect();
+            let ty = index.map_or(Type::Void, |index| self.graph[parameters[index]].ty);
+            let result =
+                self.graph.append(called, Op::Kernel { index: self.graph.kernels.len() as u32, writes }, ty, &args);
+            if let Some((index, Reduction { op, .. })) = index.zip(kernel.reduction) {
+                leaving[index] = self.graph.append(called, Op::Binary(op), ty, &[entering[index], result]);
+            }
+            self.graph.kernels.push(kernel);
+        }
+        let graph = &mut *self.graph;
+        let is_short = Condition::less(allowed, graph.add_constant(Constant::Int(FEWEST_TRIPS)));
+        graph[preheader].terminator = Terminator::Branch(is_short, [skipped, called]);
+        graph[called].terminator = Terminator::Jump(joint, leaving);
+        graph[skipped].terminator = Terminator::Jump(joint, entering);
+        let rest = parameters.iter().map(|&each| graph.add_parameter(joint, graph[each].ty)).collect();
+        graph[joint].terminator = Terminator::Jump(header, rest);
+        let scale = 4.0 * entries / graph[header].frequency;
+        self.shape.blocks.iter().for_each(|&block| graph[block].frequency *= scale);
+        Some(())
     }
 }
