@@ -157,8 +157,8 @@ fn the_optimisers_form_and_machine_code_can_be_printed() {
 #[test]
 fn narrower_vectors_give_the_same_results() {
     const AVX2: &str = "-XX:UseAVX=2";
-    for (width, program) in [(AVX2, "ArrayLoops"), (AVX2, "Intrinsics"), ("-XX:UseAVX=0", "Intrinsics")] {
+    for (width, program) in [(AVX2, &["ArrayLoops"]), (AVX2, &["Intrinsics"]), ("-XX:UseAVX=0", &["Intrinsics"])] {
         let flags = ["-XX:CompileThresholdScaling=0.02", "-Xbatch", width];
-        assert_same_as_hotspot(&flags, &[program], 0);
+        assert_same_as_hotspot(&flags, program, 0);
     }
 }
