@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{bench, debian, files_under, root};
+use crate::{bench, debian, files_under, jdks, root};
 
 pub fn run(shell: &Shell) -> Result<()> {
     debian::require(shell, &[debian::JDK, "cppcheck", "mandoc", "shellcheck"])?;
@@ -25,12 +25,24 @@ fn lint_java(shell: &Shell) -> Result<()> {
     let (classes, class_path) = (classes.path(), bench::class_path_of_drivers(shell)?);
     for folder in ["examples", "bench/programs"] {
         let is_java = |file: &PathBuf| file.extension().is_some_and(|extension| extension == "java");
-        let sources: Vec<_> = files_under(&root().join(folder))?.into_iter().filter(is_java).collect();
+        let (later, sources): (Vec<_>, Vec<_>) = files_under(&root().join(folder))?
+            .into_iter()
+            .filter(is_java)
+            .partition(|file| file.parent().is_some_and(|parent| parent.ends_with("since25")));
         eprintln!("$ javac -Xlint:all -Werror {folder}");
         // The `path` lint is about the manifests of Debian's jars.
         cmd!(shell, "{javac} -encoding UTF-8 -Xlint:all,-path -Werror -cp {class_path} -d {classes} {sources...}")
             .quiet()
             .run()?;
+        if !later.is_empty() {
+            match jdks::find(shell, 25) {
+                Ok(jdk) => {
+                    let options = ["--enable-preview", "-source", "25", "-Xlint:all,-preview", "-Werror"];
+                    cmd!(shell, "{jdk}/bin/javac {options...} -d {classes} {later...}").quiet().run()?;
+                }
+                Err(reason) => eprintln!("{folder}/since25 was left out, since it needs JDK 25: {reason:#}"),
+            }
+        }
     }
     Ok(())
 }

@@ -4,7 +4,7 @@
 use std::ops::ControlFlow;
 use std::sync::OnceLock;
 
-use merapi_classfile::BinaryOp;
+use merapi_classfile::{BinaryOp, Kind};
 use merapi_layout::call::RuntimeCall;
 use merapi_layout::method::MethodHead;
 use merapi_layout::thread::{Resume, ThreadHead};
@@ -17,11 +17,13 @@ use crate::assembler::Size::{U32, Word};
 use crate::assembler::{Assembler, Mem, Test, offset};
 use crate::stubs::{StubKind, Transparent, make_stub, stub, stubs};
 use crate::symbols;
-use crate::target::{ARGUMENTS, FP, LINK, METHOD, Masm, OPERANDS, PC, RESULT, SCRATCH, THREAD};
+use crate::target::{
+    ARGUMENTS, CALL_SCRATCH, FLOAT_RESULT, FP, LINK, METHOD, OPERANDS, PC, RESULT, SCRATCH, SP, THREAD,
+};
+use crate::target::{ENTRY_SP_OFFSET, STACK_ARGUMENTS_OFFSET};
 
+const FROZEN_SIZE: Mem = FP.at(entry_frame::FROZEN_SIZE);
 const PINS: Mem = THREAD.at(offset!(ThreadHead, pins));
-const CURRENT_THREAD: Mem = THREAD.at(offset!(ThreadHead, current_object));
-const SCOPED_VALUE_CACHE: Mem = THREAD.at(offset!(ThreadHead, scoped_value_cache));
 
 /// The stub for a runtime call that does this work.
 macro_rules! runtime_stub {
@@ -40,17 +42,10 @@ pub fn entry_of(method: MethodRef) -> Option<u32> {
     if !method.class().loader().is_boot() {
         return None;
     }
-    let leaf = |work: &dyn Fn(&mut Masm)| {
-        stub("thread state", &Transparent, |asm| {
-            work(asm);
-            asm.return_to_caller();
-        })
-    };
     let count_pins = |step: i32| {
-        leaf(&|asm| {
-            asm.load(U32, SCRATCH, PINS);
-            asm.binary(BinaryOp::Add, U32, SCRATCH, step);
-            asm.store(U32, PINS, SCRATCH);
+        stub("pin", &Transparent, |asm| {
+            asm.add_to_memory(U32, PINS, step);
+            asm.return_to_caller();
         })
     };
     Some(match (method.class().name(), method.name()) {
@@ -62,16 +57,6 @@ pub fn entry_of(method: MethodRef) -> Option<u32> {
             b"unpin" => count_pins(-1),
             _ => return None,
         },
-        // A switch between virtual threads makes a dozen of these calls, which a wrapper would make slow.
-        (b"java/lang/Thread", name) => match name {
-            b"currentCarrierThread" => leaf(&|asm| asm.copy(RESULT, THREAD.at(offset!(ThreadHead, object)))),
-            b"currentThread" => leaf(&|asm| asm.copy(RESULT, CURRENT_THREAD)),
-            b"setCurrentThread" => leaf(&|asm| asm.store(Word, CURRENT_THREAD, ARGUMENTS[1])),
-            b"scopedValueCache" => leaf(&|asm| asm.copy(RESULT, SCOPED_VALUE_CACHE)),
-            b"setScopedValueCache" => leaf(&|asm| asm.store(Word, SCOPED_VALUE_CACHE, ARGUMENTS[0])),
-            _ => return None,
-        },
-        (b"java/lang/VirtualThread", name) if name.starts_with(b"notifyJvmti") => leaf(&|_| {}),
         (b"java/lang/Object", b"wait0") if merapi_runtime::release().unmounts_in_monitors => wait(method),
         _ => return None,
     })
@@ -79,9 +64,9 @@ pub fn entry_of(method: MethodRef) -> Option<u32> {
 
 /// Takes the continuation, whether it has run before, and whether it is a virtual thread's.
 fn enter(first_method: MethodRef) -> u32 {
-    let resume = runtime_stub!(|thread, _, _| continuation::resume(thread).map(|()| 0));
+    let resume = runtime_stub!(|thread, _, _| continuation::resume(thread));
     stub("enter continuation", &ENTRY_FORMAT, |asm| {
-        let again = asm.near_label();
+        let (again, thaw, go_on) = (asm.label(), asm.label(), asm.label());
         asm.enter_frame(entry_frame::SIZE);
         asm.store(Word, FP.at(entry_frame::CONTINUATION), ARGUMENTS[0]);
         asm.store(U32, FP.at(entry_frame::IS_VIRTUAL_THREAD), ARGUMENTS[2]);
@@ -89,15 +74,41 @@ fn enter(first_method: MethodRef) -> u32 {
         asm.store(Word, FP.at(entry_frame::LOCK_TOP), SCRATCH);
         asm.load(U32, SCRATCH, PINS);
         asm.store(U32, FP.at(entry_frame::PINS), SCRATCH);
+        asm.store(Word, FROZEN_SIZE, 0);
         asm.branch(U32, ARGUMENTS[1], Test::NotEqual, 0, again);
         asm.copy(METHOD, symbols::metadata(first_method));
-        asm.call(METHOD.at(offset!(MethodHead, entry)));
+        asm.copy(CALL_SCRATCH, METHOD.at(offset!(MethodHead, entry)));
+        // A thawed frame is entered through this call too, so that the processor foresees its return.
+        let call = asm.here();
+        asm.call(CALL_SCRATCH);
+        let returned = asm.here();
+        asm.branch(Word, FROZEN_SIZE, Test::NotEqual, 0, thaw);
         asm.leave_frame();
         asm.return_to_caller();
+
         asm.bind(again);
         asm.call(resume);
-        asm.leave_frame();
-        asm.return_to_caller();
+        asm.jump(returned);
+
+        // Below the frame that is thawed lie its return address, its frame pointer and both result registers.
+        asm.bind(thaw);
+        asm.load_address(SCRATCH, FP.at(-32 - entry_frame::SIZE as i32));
+        asm.binary(BinaryOp::Sub, Word, SCRATCH, FROZEN_SIZE);
+        asm.copy(SP, SCRATCH);
+        asm.store(Word, SP.at(0), RESULT);
+        asm.store(Word, SP.at(8), FLOAT_RESULT);
+        asm.copy(ARGUMENTS[0], FP);
+        asm.load_label(ARGUMENTS[1], returned);
+        asm.call(continuation::thaw as *const () as i64);
+        asm.copy(RESULT, SP.at(0));
+        asm.load_float(Kind::Double, FLOAT_RESULT, SP.at(8));
+        asm.copy(FP, SP.at(16));
+        asm.copy(SCRATCH, SP.at(24));
+        asm.load_label(CALL_SCRATCH, go_on);
+        asm.jump(call);
+        asm.bind(go_on);
+        asm.load_address(SP, SP.at(32 + (STACK_ARGUMENTS_OFFSET - ENTRY_SP_OFFSET as i32)));
+        asm.jump_to(SCRATCH);
     })
 }
 

@@ -44,14 +44,32 @@ pub fn is_linker(method: MethodRef) -> bool {
     method.intrinsic().is_some() && !method.has_code() && method.slot().is_none()
 }
 
-/// Waits for the first call, since only then are the classes whose fields the code reads sure to be loaded.
-pub fn link(method: MethodRef) {
+/// The last argument of `method` on entry, and its slot.
+fn last_argument(method: MethodRef) -> (Operand, u32) {
     let (_, location, slot) =
         arguments_as_slots(method.argument_kinds()).last().expect("a handle or a member is passed");
-    let last = match location {
-        Location::Stack(offset) => SP.at(STACK_ARGUMENTS_OFFSET - ENTRY_SP_OFFSET as i32 + offset).into(),
-        in_register => in_register.incoming(),
-    };
+    match location {
+        Location::Stack(offset) => (SP.at(STACK_ARGUMENTS_OFFSET - ENTRY_SP_OFFSET as i32 + offset).into(), slot),
+        in_register => (in_register.incoming(), slot),
+    }
+}
+
+/// If `method` is a `linkToNative`, an entry that goes on to the downcall stub of its last argument.
+pub fn native_linker(method: MethodRef) -> Option<u32> {
+    known! { ENTRY_POINT = "jdk/internal/foreign/abi/NativeEntryPoint" { STUB: u64 = "downcallStubAddress" } }
+    if method.name() != b"linkToNative" || !known::METHOD_HANDLE.is(method.class()) {
+        return None;
+    }
+    ENTRY_POINT.loaded()?;
+    let mut asm = Masm::with_capacity(32);
+    asm.copy(SCRATCH, last_argument(method).0);
+    asm.jump_to(SCRATCH.at(STUB.offset() as i32));
+    Some(stubs::install_with_class(&asm, method))
+}
+
+/// Waits for the first call, since only then are the classes whose fields the code reads sure to be loaded.
+pub fn link(method: MethodRef) {
+    let (last, slot) = last_argument(method);
     let mut asm = Masm::with_capacity(256);
     let null = asm.label();
     select(&mut asm, method.intrinsic(), ARGUMENTS[0].into(), last, null);

@@ -20,7 +20,7 @@ use crate::convention::{self, Location, Locations, arguments_as_slots, place_arg
 use crate::frame::TemplateFrame;
 use crate::stubs::{self, stub, stubs};
 use crate::target::{CALL_SCRATCH, FLOAT_RESULT, FP, LINK, METHOD, Masm, OPERANDS, PC, RESULT, SCRATCH, THREAD};
-use crate::{continuations, shortcuts, symbols};
+use crate::{continuations, method_handles, shortcuts, symbols};
 
 /// Calls into Rust preserve these.
 const HANDLES: Reg = OPERANDS;
@@ -178,7 +178,7 @@ impl Wrapper {
 /// Finds a native method's function and makes the method's entry call it.
 pub fn bind(thread: &mut Thread, method: MethodRef) -> JavaResult<()> {
     static WRAPPERS: SharedStubs<Wrapper> = SharedStubs::new();
-    if let Some(entry) = continuations::entry_of(method) {
+    if let Some(entry) = continuations::entry_of(method).or_else(|| method_handles::native_linker(method)) {
         method.head.entry.store(entry as usize, SeqCst);
         return Ok(());
     }

@@ -81,6 +81,10 @@ impl FrameFormat for Transparent {
         true
     }
 
+    fn has_fixed_roots(&self, _: &Frame) -> bool {
+        true
+    }
+
     fn catch(&self, _: &mut Thread, _: &Frame) -> Option<Resume> {
         None
     }

@@ -110,6 +110,11 @@ impl FrameFormat for OptimizedFormat {
         true
     }
 
+    fn has_fixed_roots(&self, frame: &Frame) -> bool {
+        // SAFETY: the frame has our format.
+        !unsafe { OptimizedFrame::of(frame) }.is_invalid
+    }
+
     fn abandon_code(&self, physical: &Frame) {
         // SAFETY: the frame has our format.
         let frame = unsafe { OptimizedFrame::of(physical) };

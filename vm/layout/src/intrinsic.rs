@@ -11,6 +11,14 @@ pub enum Intrinsic {
     IdentityHashCode,
     ArrayCopy,
     CurrentThread,
+    SetCurrentThread,
+    CarrierThread,
+    ScopedValueCache,
+    SetScopedValueCache,
+    Pin,
+    Unpin,
+    /// A native method that only tells HotSpot of something.
+    Notification,
     OnSpinWait,
     IsInstance,
     IsAssignableFrom,
@@ -105,6 +113,23 @@ declarations! {
     b"java/lang/Thread" {
         CurrentThread = b"currentThread" b"()Ljava/lang/Thread;",
         OnSpinWait = b"onSpinWait" b"()V",
+        SetCurrentThread = b"setCurrentThread" b"(Ljava/lang/Thread;)V",
+        CarrierThread = b"currentCarrierThread" b"()Ljava/lang/Thread;",
+        ScopedValueCache = b"scopedValueCache" b"()[Ljava/lang/Object;",
+        SetScopedValueCache = b"setScopedValueCache" b"([Ljava/lang/Object;)V",
+        Notification = b"ensureMaterializedForStackWalk" b"(Ljava/lang/Object;)V",
+    }
+    b"java/lang/VirtualThread" {
+        Notification = b"notifyJvmtiStart" b"()V",
+        Notification = b"notifyJvmtiEnd" b"()V",
+        Notification = b"notifyJvmtiMount" b"(Z)V",
+        Notification = b"notifyJvmtiUnmount" b"(Z)V",
+        Notification = b"notifyJvmtiHideFrames" b"(Z)V",
+        Notification = b"notifyJvmtiDisableSuspend" b"(Z)V",
+    }
+    b"jdk/internal/vm/Continuation" {
+        Pin = b"pin" b"()V",
+        Unpin = b"unpin" b"()V",
     }
     b"java/lang/Class" {
         IsInstance = b"isInstance" b"(Ljava/lang/Object;)Z",

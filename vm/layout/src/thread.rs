@@ -20,6 +20,8 @@ pub const POLL_ARMED: usize = usize::MAX;
 pub const UNCHECKED_FRAME_SIZE: usize = 4096;
 /// Added to a lock stack entry when an earlier entry holds the same object.
 pub const RECURSIVE_LOCK: usize = 1;
+/// A hidden field of `java.lang.Thread`: the `Object[]` that `ScopedValue` keeps for it.
+pub const SCOPED_VALUE_CACHE_OFFSET: u32 = crate::object::header::SIZE;
 
 /// The thread's allocation buffer. Memory between `top` and `end` is already zero.
 #[derive(Default)]
@@ -83,8 +85,6 @@ pub struct ThreadHead {
     pub object: Cell<usize>,
     /// What `Thread.currentThread` returns: `object`, or the virtual thread that it carries. A root.
     pub current_object: Cell<usize>,
-    /// An `Object[]` that `ScopedValue` keeps for the current thread. A root.
-    pub scoped_value_cache: Cell<usize>,
     pub resume: Cell<Resume>,
     /// For generated code to pass values to stubs. Not roots.
     pub scratch: [Cell<u64>; 4],

@@ -41,7 +41,7 @@ pub(crate) fn start(options: VmOptions) -> Result<Thread, String> {
     agents::load(&mut thread)?;
     match thread.scope(start_library) {
         Ok(()) => Ok(thread),
-        Err(thrown) => Err(exceptions::describe(&thread, thread.catch(thrown)).trim_end().to_owned()),
+        Err(thrown) => Err(exceptions::describe(&thread, thread.catch(thrown))),
     }
 }
 

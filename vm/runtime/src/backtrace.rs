@@ -53,17 +53,22 @@ impl fmt::Display for Entry {
     }
 }
 
-/// As a line of a stack trace, without the module.
+/// As a line of a stack trace that the VM prints.
 impl fmt::Display for Activation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let class = self.method.class();
-        write!(f, "{}.{}", *class, mutf8::to_string(self.method.name()))?;
+        write!(f, "{}.{}(", *class, mutf8::to_string(self.method.name()))?;
+        match (class.module().name(), class.module().version()) {
+            (Some(module), Some(version)) => write!(f, "{module}@{version}/")?,
+            (Some(module), None) => write!(f, "{module}/")?,
+            (None, _) => {}
+        }
         let file = class.attributes().source_file(class.pool()).map(mutf8::to_string);
         match (self.body.map(|body| body.line_at(self.bci)), file) {
-            (None, _) => write!(f, "(Native Method)"),
-            (_, None) => write!(f, "(Unknown Source)"),
-            (Some(None), Some(file)) => write!(f, "({file})"),
-            (Some(Some(line)), Some(file)) => write!(f, "({file}:{line})"),
+            (None, _) => write!(f, "Native Method)"),
+            (_, None) => write!(f, "Unknown Source)"),
+            (Some(None), Some(file)) => write!(f, "{file})"),
+            (Some(Some(line)), Some(file)) => write!(f, "{file}:{line})"),
         }
     }
 }

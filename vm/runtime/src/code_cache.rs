@@ -9,7 +9,9 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 
 use merapi_flags::{flag, log};
 use merapi_heap::memory::Mapping;
+use merapi_heap::roots::{self, Owner};
 use merapi_layout::address_map::CODE_CACHE;
+use merapi_layout::object::RootSlot;
 use parking_lot::Mutex;
 
 use crate::frames::FrameFormat;
@@ -28,9 +30,12 @@ pub struct CodeBlob {
     /// For whoever generated the code. Writing it often is slow, since it shares a cache line with the code.
     pub data: AtomicUsize,
     code_size: u32,
-    was_frozen: AtomicBool,
-    is_invalid: AtomicBool,
+    /// The address of the [keeper](Self::keeper)'s slot, if any, and the two flags below.
+    frozen: AtomicU32,
 }
+
+const IS_STUB: u32 = 1;
+const IS_INVALID: u32 = 2;
 
 impl CodeBlob {
     #[inline]
@@ -48,27 +53,41 @@ impl CodeBlob {
         self.code_size as usize
     }
 
-    /// Frames in a continuation that has yielded cannot be found, so their code stays until its class is unloaded.
+    /// Whether the code is no compiled method, and so is never swept.
     #[inline]
-    pub fn keep_for_frozen_frames(&self) {
-        if !self.may_have_frozen_frames() {
-            self.was_frozen.store(true, Ordering::Relaxed);
-        }
+    pub fn is_stub(&self) -> bool {
+        self.frozen.load(Ordering::Relaxed) & IS_STUB != 0
     }
 
-    #[inline]
+    fn keeper_slot(&self) -> Option<RootSlot> {
+        // SAFETY: the blob owns the slot.
+        unsafe { RootSlot::from_address(self.frozen.load(Ordering::Acquire) & !(IS_STUB | IS_INVALID)) }
+    }
+
+    /// A weak slot for an object that every frozen frame of a compiled method refers to, since nothing lists them.
+    pub(crate) fn keeper(&self) -> Option<RootSlot> {
+        if !self.is_stub() && self.keeper_slot().is_none() {
+            let _only_one = CACHE.lock();
+            if self.keeper_slot().is_none() {
+                self.frozen.fetch_or(roots::add(Owner::Weak, None).address(), Ordering::Release);
+            }
+        }
+        self.keeper_slot()
+    }
+
     pub fn may_have_frozen_frames(&self) -> bool {
-        self.was_frozen.load(Ordering::Relaxed)
+        self.keeper_slot().is_some_and(|slot| slot.object().is_some())
     }
 
     /// Says, while the world is stopped, that frozen frames must not run the code again.
     pub fn invalidate(&self) {
-        self.is_invalid.store(true, Ordering::Relaxed);
+        self.frozen.fetch_or(IS_INVALID, Ordering::Relaxed);
+        EPOCH.fetch_add(1, Ordering::Relaxed);
     }
 
     #[inline]
     pub fn is_invalid(&self) -> bool {
-        self.is_invalid.load(Ordering::Relaxed)
+        self.frozen.load(Ordering::Relaxed) & IS_INVALID != 0
     }
 
     /// Fills the blob, before any thread can run it.
@@ -98,6 +117,7 @@ static CACHE: Mutex<Cache> = Mutex::new(Cache {
 });
 /// The address of an array that holds, for each granule, the address of its blob.
 static GRANULE_MAP: AtomicUsize = AtomicUsize::new(0);
+static EPOCH: AtomicU32 = AtomicU32::new(0);
 static IS_PERF_MAP_REQUESTED: AtomicBool = AtomicBool::new(false);
 static PERF_MAP: OnceLock<Option<File>> = OnceLock::new();
 
@@ -173,19 +193,18 @@ impl Cache {
     }
 }
 
-fn allocate_within(limit: usize, code_size: usize, format: &'static dyn FrameFormat) -> Option<&'static CodeBlob> {
+fn allocate_within(
+    limit: usize,
+    flags: u32,
+    code_size: usize,
+    format: &'static dyn FrameFormat,
+) -> Option<&'static CodeBlob> {
     let size = footprint(code_size);
     let start = CACHE.lock().take(size, limit)?;
     let header = start as *mut CodeBlob;
     // SAFETY: the range was free, and is aligned and large enough.
     unsafe {
-        header.write(CodeBlob {
-            format,
-            data: AtomicUsize::new(0),
-            code_size: code_size as u32,
-            was_frozen: false.into(),
-            is_invalid: false.into(),
-        })
+        header.write(CodeBlob { format, data: AtomicUsize::new(0), code_size: code_size as u32, frozen: flags.into() })
     };
     (start..start + size).step_by(GRANULE).for_each(|address| granule(address).store(start as u32, Ordering::Release));
     // SAFETY: just written.
@@ -199,13 +218,24 @@ pub fn capacity() -> usize {
 
 /// Room for a compiled method, unless the cache is full.
 pub fn allocate(code_size: usize, format: &'static dyn FrameFormat) -> Option<&'static CodeBlob> {
-    allocate_within(capacity(), code_size, format)
+    allocate_within(capacity(), 0, code_size, format)
 }
 
 /// Room for code that the program cannot run without. It may exceed `ReservedCodeCacheSize`.
 pub fn allocate_stub(code_size: usize, format: &'static dyn FrameFormat) -> &'static CodeBlob {
-    let blob = allocate_within(CODE_CACHE.size(), code_size, format);
+    let blob = allocate_within(CODE_CACHE.size(), IS_STUB, code_size, format);
     blob.unwrap_or_else(|| crate::fatal("the code cache's address range is exhausted"))
+}
+
+/// Room for a stub of which the program decides how many there are.
+pub fn try_allocate_stub(code_size: usize, format: &'static dyn FrameFormat) -> Option<&'static CodeBlob> {
+    allocate_within(CODE_CACHE.size() - STUB_RESERVE / 2, IS_STUB, code_size, format)
+}
+
+/// Changes whenever a return address may have changed its meaning.
+#[inline]
+pub(crate) fn epoch() -> u32 {
+    EPOCH.load(Ordering::Relaxed)
 }
 
 /// # Safety
@@ -213,6 +243,11 @@ pub fn allocate_stub(code_size: usize, format: &'static dyn FrameFormat) -> &'st
 pub unsafe fn free(blob: &'static CodeBlob) {
     let (start, size) = (std::ptr::from_ref(blob) as usize, footprint(blob.size()));
     (start..start + size).step_by(GRANULE).for_each(|address| granule(address).store(0, Ordering::Relaxed));
+    // Only code that has had a frozen frame is remembered by its return addresses.
+    if let Some(slot) = blob.keeper_slot() {
+        roots::free(slot);
+        EPOCH.fetch_add(1, Ordering::Relaxed);
+    }
     CACHE.lock().give_back(start, size);
 }
 

@@ -155,6 +155,8 @@ fn throw_unconstructed(thread: &mut Thread, class: ClassRef, message: Option<&st
 #[cold]
 pub fn stack_overflow(thread: &mut Thread) -> Thrown {
     let Some(class) = STACK_OVERFLOW_ERROR.loaded() else { crate::fatal("the stack overflowed during boot") };
+    // `ScopedValue` may lack the stack to drop a binding from its cache.
+    thread.current_object().inspect(|current| current.set_reference(known::hidden::THREAD_SCOPED_VALUE_CACHE, None));
     throw_unconstructed(thread, class, None)
 }
 

@@ -67,6 +67,11 @@ pub trait FrameFormat: Sync {
         false
     }
 
+    /// Whether every frame with this one's return address has its roots in the same places.
+    fn has_fixed_roots(&self, frame: &Frame) -> bool {
+        !frame.blob.is_stub()
+    }
+
     /// Keeps a frame from going back to code that has become [invalid](CodeBlob::invalidate).
     fn abandon_code(&self, _frame: &Frame) {}
 

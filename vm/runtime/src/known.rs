@@ -210,6 +210,10 @@ pub mod hidden {
         CHUNK_REFERENCES: Reference = 12;
         CHUNK_MONITOR: Reference = 16;
         CHUNK_WAIT: u32 = 20;
+        /// How many monitor entries it had made, and how many bytes of stack its frames need.
+        CHUNK_LOCK_COUNT: u32 = 24;
+        CHUNK_STACK_SIZE: u32 = 28;
+        THREAD_SCOPED_VALUE_CACHE: Reference = merapi_layout::thread::SCOPED_VALUE_CACHE_OFFSET;
         /// The address of the method that a `ResolvedMethodName` stands for.
         RESOLVED_METHOD: u32 = 8;
     }
@@ -221,7 +225,10 @@ pub mod hidden {
             b"java/lang/ClassLoader" => (LOADER_RETAINED.get() + 4, vec![LOADER_RETAINED]),
             b"java/lang/Module" => (MODULE_DATA.get() + 8, vec![]),
             b"java/lang/invoke/MemberName" => (MEMBER_NAME_MEMBER.get() + 4, vec![]),
-            b"jdk/internal/vm/StackChunk" => (CHUNK_WAIT.get() + 4, vec![CHUNK_WORDS, CHUNK_REFERENCES, CHUNK_MONITOR]),
+            b"jdk/internal/vm/StackChunk" => {
+                (CHUNK_STACK_SIZE.get() + 4, vec![CHUNK_WORDS, CHUNK_REFERENCES, CHUNK_MONITOR])
+            }
+            b"java/lang/Thread" => (THREAD_SCOPED_VALUE_CACHE.get() + 4, vec![THREAD_SCOPED_VALUE_CACHE]),
             b"java/lang/invoke/ResolvedMethodName" => (RESOLVED_METHOD.get() + 4, vec![]),
             _ => return None,
         })

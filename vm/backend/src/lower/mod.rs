@@ -165,6 +165,14 @@ impl Lowering<'_, '_> {
             }
             Op::MirrorOf => return Some(self.mirror_of(args[0])),
             Op::CurrentThread => return Some(self.load_thread(offset_of!(ThreadHead, current_object))),
+            Op::ReadThread(offset) => {
+                let thread = self.thread();
+                return Some(self.ins().load(machine_type(node.ty), TRUSTED, thread, i32::from(offset)));
+            }
+            Op::WriteThread(offset) => {
+                let value = self.get(args[0]);
+                self.store_thread(offset.into(), value);
+            }
             Op::CaughtException => {
                 let exception = self.load_thread(offset_of!(ThreadHead, exception));
                 let null = self.word(0);

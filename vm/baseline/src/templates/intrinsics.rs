@@ -4,13 +4,15 @@ use merapi_classfile::{BinaryOp, Kind};
 use merapi_layout::class::{ClassHead, mirror};
 use merapi_layout::intrinsic::Intrinsic;
 use merapi_layout::object::ARRAY_BASE_OFFSET;
-use merapi_layout::thread::ThreadHead;
+use merapi_layout::thread::{SCOPED_VALUE_CACHE_OFFSET, ThreadHead};
 use merapi_runtime::{MethodRef, known};
 
 use super::{Generator, heap};
 use crate::assembler::Size::{I32, U8, U32, Word};
 use crate::assembler::{Assembler, Mem, Reg, Size, Test, offset};
 use crate::target::{SCRATCH, SECOND_SCRATCH, THREAD};
+
+const CURRENT_THREAD: Mem = THREAD.at(offset!(ThreadHead, current_object));
 
 /// Takes the method's arguments, whose receiver is not null, and pushes its result.
 pub type Template<T> = fn(&mut Generator<T>, MethodRef);
@@ -19,7 +21,17 @@ pub fn template_for<T>(method: MethodRef) -> Option<Template<T>> {
     use Intrinsic::*;
     Some(match method.intrinsic()? {
         GetClass => Generator::get_class,
-        CurrentThread => |g, _| g.push(Kind::Reference, THREAD.at(offset!(ThreadHead, current_object))),
+        CurrentThread => |g, _| g.push(Kind::Reference, CURRENT_THREAD),
+        CarrierThread => |g, _| g.push(Kind::Reference, THREAD.at(offset!(ThreadHead, object))),
+        ScopedValueCache => |g, _| {
+            let thread = g.in_register(Word, CURRENT_THREAD.into());
+            g.load_from_heap(Kind::Reference, thread.at(SCOPED_VALUE_CACHE_OFFSET as i32), thread);
+        },
+        SetScopedValueCache => |g, _| {
+            let (cache, thread) = (g.pop_storable(Kind::Reference), g.in_register(Word, CURRENT_THREAD.into()));
+            g.store_to_heap(Kind::Reference, thread.at(SCOPED_VALUE_CACHE_OFFSET as i32), cache);
+        },
+        Notification => |g, method| g.stack.drop_slots(method.head.argument_slots.into()),
         IsArray => Generator::is_array,
         IsInstance => Generator::is_instance,
         RefersTo => Generator::refers_to,

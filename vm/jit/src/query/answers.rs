@@ -6,7 +6,6 @@ use merapi_baseline::profile::Profile;
 use merapi_classfile::{Constant as PoolConstant, Instruction, InvokeKind, Kind, descriptor};
 use merapi_flags::CompileCommands;
 use merapi_layout::class::Shape;
-use merapi_layout::intrinsic::Intrinsic;
 use merapi_layout::link::{Link, LinkFlags};
 use merapi_layout::meta::Meta;
 use merapi_optimizer::ir::{Constant, Reason};
@@ -234,7 +233,7 @@ impl Vm for Query {
             descriptor: method.descriptor(),
             access: method.access(),
             code: (method.has_code() && method.class().is_linked()).then(|| method.body().code()),
-            intrinsic: method.intrinsic().filter(|&it| it != Intrinsic::CurrentThread || !may_change_thread),
+            intrinsic: method.intrinsic(),
             routine: routines::of(&method),
             force_inline: !dont_inline && hint.unwrap_or(annotations.contains(Annotations::FORCE_INLINE)),
             dont_inline,

@@ -4,11 +4,13 @@ mod upcalls;
 #[cfg(target_arch = "x86_64")]
 mod x64;
 
+use std::ops::ControlFlow;
 use std::sync::LazyLock;
 
-use dynasmrt::ExecutableBuffer;
 use merapi_classfile::{Kind, MethodDescriptor};
-use merapi_runtime::{Handle, JavaResult, MethodRef, Thread, known};
+use merapi_layout::thread::Resume;
+use merapi_runtime::frames::{Activation, Frame, FrameFormat};
+use merapi_runtime::{Handle, Thread, code_cache, known};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 #[cfg(target_arch = "x86_64")]
@@ -18,7 +20,6 @@ use crate::entry::{Native, Unused};
 use crate::invoke::descriptor_of;
 
 known! {
-    ENTRY_POINT = "jdk/internal/foreign/abi/NativeEntryPoint" { STUB: u64 = "downcallStubAddress" }
     STORAGE = "jdk/internal/foreign/abi/VMStorage" { STORAGE_TYPE: u8 = "type", STORAGE_INDEX: u32 = "indexOrOffset" }
 }
 
@@ -68,28 +69,34 @@ struct Downcall {
     changes_state: bool,
 }
 
-struct Stub {
-    _code: ExecutableBuffer,
-    _upcall: Option<Box<upcalls::Upcall>>,
-}
+/// A downcall's frame stands for no method. It keeps its entry point, whose cleaner would free the stub.
+struct DowncallFormat;
 
-static STUBS: LazyLock<Mutex<FxHashMap<usize, Stub>>> = LazyLock::new(Mutex::default);
-
-/// Zero, for which the library throws `OutOfMemoryError`, if there is no code.
-fn keep(code: Option<ExecutableBuffer>, upcall: Option<Box<upcalls::Upcall>>) -> usize {
-    let Some(code) = code else { return 0 };
-    let address = code.as_ptr() as usize;
-    STUBS.lock().insert(address, Stub { _code: code, _upcall: upcall });
-    address
-}
-
-/// The function of a `linkToNative`, which goes on to the stub of the `NativeEntryPoint` that is its last argument.
-pub(crate) fn link_to_native(thread: &mut Thread, method: MethodRef) -> JavaResult<usize> {
-    ENTRY_POINT.load(thread)?;
-    match keep(abi::dispatcher(method.argument_kinds(), STUB.offset()), None) {
-        0 => Err(merapi_runtime::exceptions::out_of_memory(thread, "Failed to allocate downcall stub")),
-        address => Ok(address),
+impl FrameFormat for DowncallFormat {
+    fn visit_roots(&self, frame: &Frame, visit: &mut dyn FnMut(*mut usize)) {
+        visit(frame.fp.wrapping_add_signed(abi::ENTRY_POINT as isize) as *mut usize);
     }
+
+    fn visit_activations(&self, _: &Frame, _: &mut dyn FnMut(Activation) -> ControlFlow<()>) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
+
+    fn catch(&self, _: &mut Thread, _: &Frame) -> Option<Resume> {
+        None
+    }
+}
+
+/// Each stub, by its address, with what an upcall's refers to.
+static STUBS: LazyLock<Mutex<FxHashMap<usize, Option<Box<upcalls::Upcall>>>>> = LazyLock::new(Mutex::default);
+
+/// Zero, for which the library throws `OutOfMemoryError`, if there is no room. No walk meets an upcall's frame.
+fn install(code: &[u8], upcall: Option<Box<upcalls::Upcall>>) -> usize {
+    let Some(blob) = code_cache::try_allocate_stub(code.len(), &DowncallFormat) else { return 0 };
+    blob.write(code);
+    let name = if upcall.is_some() { "stub upcall" } else { "stub downcall" };
+    code_cache::name_for_profilers(blob.start(), code.len(), || name.to_owned());
+    STUBS.lock().insert(blob.start(), upcall);
+    blob.start()
 }
 
 entries! {
@@ -108,11 +115,12 @@ entries! {
         let signature = MethodDescriptor::new(&descriptor);
         let arguments = signature.parameter_kinds().zip(storages(thread, arguments)).collect();
         let results = storages(thread, results).into_iter().flatten().collect();
-        keep(abi::downcall(&Downcall { arguments, result: signature.return_kind(), results, changes_state }), None)
+        install(&abi::downcall(&Downcall { arguments, result: signature.return_kind(), results, changes_state }), None)
     }
 
     fn free(_, _class: Unused, address: usize) -> bool {
         let stub = STUBS.lock().remove(&address);
-        stub.is_some()
+        // SAFETY: the library frees a stub once nothing can call it.
+        stub.map(|_| unsafe { code_cache::free(code_cache::blob_at(address + 1)) }).is_some()
     }
 }

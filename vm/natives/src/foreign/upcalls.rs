@@ -10,7 +10,7 @@ use merapi_runtime::{
 use smallvec::SmallVec;
 
 use super::abi::{self, Registers};
-use super::{Storage, in_return_buffer, keep, storages};
+use super::{Storage, in_return_buffer, install, storages};
 use crate::entry::Unused;
 use crate::invoke::descriptor_of;
 use crate::jni::java_vm::java_vm;
@@ -87,6 +87,6 @@ entries! {
         let invoke_basic = linking::resolve_method(thread, query, InvokeKind::Virtual)?;
         let arguments = MethodDescriptor::new(&descriptor).parameter_kinds().zip(places).collect();
         let upcall = Box::new(Upcall { target: GlobalHandle::new(target), invoke_basic, arguments, results });
-        Ok(keep(abi::upcall(&upcall), Some(upcall)))
+        Ok(install(&abi::upcall(&upcall), Some(upcall)))
     }
 }

@@ -4,22 +4,24 @@
 
 use std::mem::offset_of;
 
-use dynasmrt::x64::Assembler;
-use dynasmrt::{DynasmApi, DynasmLabelApi, ExecutableBuffer, dynasm};
+use dynasmrt::x64::X64Relocation;
+use dynasmrt::{DynasmApi, DynasmLabelApi, VecAssembler, dynasm};
 use merapi_classfile::Kind;
 use merapi_layout::call::LeafCall;
 use merapi_layout::thread::{POLL_ARMED, ThreadHead, state};
 use merapi_runtime::calls;
+use merapi_runtime::threading::barrier;
 
 use super::upcalls::{self, Upcall};
 use super::{Downcall, Storage, in_return_buffer};
 
+type Assembler = VecAssembler<X64Relocation>;
+
 const RAX: u8 = 0;
 const RDX: u8 = 2;
+const R11: u8 = 11;
 const INTEGER_ARGUMENTS: [u8; 6] = [7, 6, RDX, 1, 8, 9];
 const VECTOR_ARGUMENTS: u8 = 8;
-/// A native method's function is given the `JNIEnv*` and its class first.
-const HIDDEN_ARGUMENTS: usize = 2;
 
 /// From the fields of a `VMStorage`.
 pub fn storage(kind: u8, index: u32) -> Storage {
@@ -39,9 +41,9 @@ pub fn buffered_size(storage: Storage) -> usize {
     if matches!(storage, Storage::Vector(_)) { 16 } else { 8 }
 }
 
-/// Where a native method's function finds its Java arguments.
+/// Where Java code passes these arguments.
 fn incoming(kinds: impl Iterator<Item = Kind>) -> impl Iterator<Item = Storage> {
-    let mut integers = INTEGER_ARGUMENTS.into_iter().skip(HIDDEN_ARGUMENTS).map(Storage::Integer);
+    let mut integers = INTEGER_ARGUMENTS.into_iter().map(Storage::Integer);
     let mut vectors = (0..VECTOR_ARGUMENTS).map(Storage::Vector);
     let mut stack = (0..).step_by(8).map(Storage::Stack);
     kinds.filter_map(move |kind| {
@@ -49,27 +51,15 @@ fn incoming(kinds: impl Iterator<Item = Kind>) -> impl Iterator<Item = Storage> 
     })
 }
 
-fn assemble(emit: impl FnOnce(&mut Assembler)) -> Option<ExecutableBuffer> {
-    let mut asm = Assembler::new().ok()?;
+/// The code works at any address.
+fn assemble(emit: impl FnOnce(&mut Assembler)) -> Vec<u8> {
+    let mut asm = Assembler::new(0);
     emit(&mut asm);
-    asm.finalize().ok()
+    asm.finalize().expect("every label is bound")
 }
 
-/// Jumps to the address in a field of the last argument.
-pub fn dispatcher(kinds: impl Iterator<Item = Kind>, field: u32) -> Option<ExecutableBuffer> {
-    assemble(|asm| {
-        match incoming(kinds).last() {
-            Some(Storage::Integer(register)) => dynasm!(asm; .arch x64; mov rax, [Rq(register)]),
-            Some(Storage::Stack(offset)) => dynasm!(asm; .arch x64; mov rax, [rsp + 8 + offset as i32]; mov rax, [rax]),
-            _ => unreachable!("the last argument is the entry point"),
-        }
-        dynasm!(asm; .arch x64; jmp QWORD [rax + field as i32]);
-    })
-}
-
-/// A downcall's frame holds the thread, the result and then each argument that came in a register.
-const THREAD: i32 = -8;
-const RESULT: i32 = -16;
+/// A downcall's frame holds its `NativeEntryPoint`, and then each other argument that came in a register.
+pub const ENTRY_POINT: i32 = -8;
 
 struct Arguments<'d> {
     call: &'d Downcall,
@@ -78,100 +68,125 @@ struct Arguments<'d> {
 }
 
 impl Arguments<'_> {
-    /// Puts an argument in `r11`. That of a heap segment is the address of its base, if any, plus the next one.
-    fn load(&self, asm: &mut Assembler, index: usize) {
-        dynasm!(asm; .arch x64; mov r11, [rbp + self.offsets[index]]);
+    /// That of a heap segment is the address of its base, if any, plus the next one.
+    fn load(&self, asm: &mut Assembler, register: u8, index: usize) {
+        dynasm!(asm; .arch x64; mov Rq(register), [rbp + self.offsets[index]]);
         if self.call.arguments[index].0.is_reference() {
-            dynasm!(asm; .arch x64; test r11, r11; jz >native; mov r11, [r11]; native:; add r11, [rbp + self.offsets[index + 1]]);
+            dynasm!(asm; .arch x64; add Rq(register), [rbp + self.offsets[index + 1]]);
         }
     }
 
+    /// Puts the argument for this purpose in `r11`, if there is one.
     fn load_for(&self, asm: &mut Assembler, purpose: Storage) -> bool {
         let index = self.call.arguments.iter().position(|&(_, storage)| storage == Some(purpose));
-        index.inspect(|&index| self.load(asm, index)).is_some()
+        index.inspect(|&index| self.load(asm, R11, index)).is_some()
+    }
+
+    fn spill(asm: &mut Assembler, call: &Downcall) -> Vec<i32> {
+        let kinds = call.arguments.iter().map(|&(kind, _)| kind);
+        let homes = (1..=kinds.len() as i32).map(|number| ENTRY_POINT - 8 * number).chain([ENTRY_POINT]);
+        let spill = |(place, home)| {
+            match place {
+                Storage::Integer(register) => dynasm!(asm; .arch x64; mov [rbp + home], Rq(register)),
+                Storage::Vector(register) => dynasm!(asm; .arch x64; movq [rbp + home], Rx(register)),
+                Storage::Stack(at) => dynasm!(asm; .arch x64; mov r11, [rbp + 16 + at as i32]; mov [rbp + home], r11),
+                _ => unreachable!("Java code passes arguments in registers or on the stack"),
+            }
+            home
+        };
+        incoming(kinds.chain([Kind::Reference])).zip(homes).map(spill).collect()
+    }
+
+    fn place(&self, asm: &mut Assembler) {
+        for (index, &(_, storage)) in self.call.arguments.iter().enumerate() {
+            match storage {
+                Some(Storage::Integer(register)) => self.load(asm, register, index),
+                Some(Storage::Vector(register)) => {
+                    dynasm!(asm; .arch x64; movq Rx(register), QWORD [rbp + self.offsets[index]]);
+                }
+                Some(Storage::Stack(offset)) => {
+                    self.load(asm, R11, index);
+                    dynasm!(asm; .arch x64; mov [rsp + offset as i32], r11);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Fills the return buffer, and widens a plain result.
+    fn take_results(&self, asm: &mut Assembler) {
+        if self.load_for(asm, Storage::ReturnBuffer) {
+            for (storage, offset) in in_return_buffer(&self.call.results) {
+                match storage {
+                    Storage::Integer(register) => dynasm!(asm; .arch x64; mov [r11 + offset as i32], Rq(register)),
+                    Storage::Vector(register) => dynasm!(asm; .arch x64; movq [r11 + offset as i32], Rx(register)),
+                    _ => unreachable!("results come in registers"),
+                }
+            }
+        }
+        // `linkToNative` returns an `int` for any narrower type.
+        match self.call.result {
+            Kind::Boolean => dynasm!(asm; .arch x64; test al, al; setnz al; movzx eax, al),
+            Kind::Byte => dynasm!(asm; .arch x64; movsx eax, al),
+            Kind::Char => dynasm!(asm; .arch x64; movzx eax, ax),
+            Kind::Short => dynasm!(asm; .arch x64; movsx eax, ax),
+            _ => {}
+        }
     }
 }
 
-/// A function for `linkToNative`, which is called with no change of thread state.
-pub fn downcall(call: &Downcall) -> Option<ExecutableBuffer> {
+/// Passes the thread to a C function, and keeps both result registers until `after` has used its result.
+fn call_keeping_results(asm: &mut Assembler, function: usize, after: impl FnOnce(&mut Assembler)) {
+    dynasm!(asm; .arch x64; mov rbx, rax; movq r12, xmm0; mov rdi, r15; mov rax, QWORD function as i64; call rax);
+    after(asm);
+    dynasm!(asm; .arch x64; mov rax, rbx; movq xmm0, r12);
+}
+
+/// The code that `linkToNative` goes on to, in the Java convention. `r15` is the thread.
+pub fn downcall(call: &Downcall) -> Vec<u8> {
     const STATE: i32 = offset_of!(ThreadHead, state) as i32;
     let end_on_stack = |&(_, storage): &(Kind, Option<Storage>)| {
         if let Some(Storage::Stack(at)) = storage { at as usize + 8 } else { 0 }
     };
-    let frame_size =
-        -RESULT as usize + 8 * call.arguments.len() + call.arguments.iter().map(end_on_stack).max().unwrap_or(0);
+    let frame_size = 8 * (1 + call.arguments.len()) + call.arguments.iter().map(end_on_stack).max().unwrap_or(0);
     assemble(|asm| {
-        dynasm!(asm; .arch x64; push rbp; mov rbp, rsp; sub rsp, frame_size.next_multiple_of(16) as i32; mov [rbp + THREAD], rdi);
-        let mut arguments = Arguments { call, offsets: Vec::new() };
-        for (place, number) in incoming(call.arguments.iter().map(|&(kind, _)| kind)).zip(1..) {
-            let spill = RESULT - 8 * number;
-            match place {
-                Storage::Integer(register) => dynasm!(asm; .arch x64; mov [rbp + spill], Rq(register)),
-                Storage::Vector(register) => dynasm!(asm; .arch x64; movq [rbp + spill], Rx(register)),
-                _ => {}
-            }
-            arguments.offsets.push(if let Storage::Stack(offset) = place { 16 + offset as i32 } else { spill });
-        }
-        for (index, &(_, storage)) in call.arguments.iter().enumerate() {
-            let Some(storage @ (Storage::Integer(_) | Storage::Vector(_) | Storage::Stack(_))) = storage else {
-                continue;
-            };
-            arguments.load(asm, index);
-            match storage {
-                Storage::Integer(register) => dynasm!(asm; .arch x64; mov Rq(register), r11),
-                Storage::Vector(register) => dynasm!(asm; .arch x64; movq Rx(register), r11),
-                Storage::Stack(offset) => dynasm!(asm; .arch x64; mov [rsp + offset as i32], r11),
-                _ => {}
-            }
-        }
+        dynasm!(asm; .arch x64; push rbp; mov rbp, rsp; sub rsp, frame_size.next_multiple_of(16) as i32; inside:);
+        let arguments = Arguments { call, offsets: Arguments::spill(asm, call) };
+        arguments.place(asm);
         arguments.load_for(asm, Storage::Target);
+        dynasm!(asm; .arch x64
+            ; lea r10, [<inside]
+            ; mov [r15 + offset_of!(ThreadHead, last_pc) as i32], r10
+            ; mov [r15 + offset_of!(ThreadHead, last_frame) as i32], rbp
+        );
         if call.changes_state {
-            dynasm!(asm; .arch x64; mov r10, [rbp + THREAD]; mov DWORD [r10 + STATE], state::NATIVE as i32);
+            dynasm!(asm; .arch x64; mov DWORD [r15 + STATE], state::NATIVE as i32);
         }
         dynasm!(asm; .arch x64; call r11);
 
-        save_results(asm, &arguments);
+        arguments.take_results(asm);
         if call.arguments.iter().any(|&(_, storage)| storage == Some(Storage::CapturedState)) {
-            dynasm!(asm; .arch x64; mov rax, QWORD libc::__errno_location as *const () as i64; call rax; mov eax, [rax]);
-            arguments.load_for(asm, Storage::CapturedState);
-            dynasm!(asm; .arch x64; mov [r11], eax);
+            call_keeping_results(asm, libc::__errno_location as *const () as usize, |asm| {
+                arguments.load_for(asm, Storage::CapturedState);
+                dynasm!(asm; .arch x64; mov eax, [rax]; mov [r11], eax);
+            });
         }
         if call.changes_state {
-            dynasm!(asm; .arch x64
-                ; mov rdi, [rbp + THREAD]
-                ; mov eax, state::RUNNING as i32
-                ; xchg [rdi + STATE], eax
-                ; cmp QWORD [rdi + offset_of!(ThreadHead, poll) as i32], POLL_ARMED as i32
-                ; jne >running
-                ; mov rax, QWORD calls::leaf(LeafCall::YieldToSafepoint) as i64
-                ; call rax
-                ; running:
-            );
-        }
-        dynasm!(asm; .arch x64; mov rax, [rbp + RESULT]; movq xmm0, rax; leave; ret);
-    })
-}
-
-fn save_results(asm: &mut Assembler, arguments: &Arguments<'_>) {
-    if arguments.load_for(asm, Storage::ReturnBuffer) {
-        for (storage, offset) in in_return_buffer(&arguments.call.results) {
-            match storage {
-                Storage::Integer(register) => dynasm!(asm; .arch x64; mov [r11 + offset as i32], Rq(register)),
-                Storage::Vector(register) => dynasm!(asm; .arch x64; movq [r11 + offset as i32], Rx(register)),
-                _ => unreachable!("results come in registers"),
+            dynasm!(asm; .arch x64; mov DWORD [r15 + STATE], state::RUNNING as i32);
+            if !barrier::is_available() {
+                dynasm!(asm; .arch x64; mfence);
             }
+            dynasm!(asm; .arch x64
+                ; cmp QWORD [r15 + offset_of!(ThreadHead, poll) as i32], POLL_ARMED as i32
+                ; je >stop
+                ; leave
+                ; ret
+                ; stop:
+            );
+            call_keeping_results(asm, calls::leaf(LeafCall::YieldToSafepoint), |_| {});
         }
-    }
-    // `linkToNative` returns an `int` for any narrower type.
-    match arguments.call.result {
-        Kind::Boolean => dynasm!(asm; .arch x64; test al, al; setnz al; movzx eax, al),
-        Kind::Byte => dynasm!(asm; .arch x64; movsx eax, al),
-        Kind::Char => dynasm!(asm; .arch x64; movzx eax, ax),
-        Kind::Short => dynasm!(asm; .arch x64; movsx eax, ax),
-        Kind::Float | Kind::Double => dynasm!(asm; .arch x64; movq rax, xmm0),
-        _ => {}
-    }
-    dynasm!(asm; .arch x64; mov [rbp + RESULT], rax);
+        dynasm!(asm; .arch x64; leave; ret);
+    })
 }
 
 /// An upcall's arguments, and then its results.
@@ -202,7 +217,7 @@ impl Registers {
     }
 }
 
-pub fn upcall(upcall: &Upcall) -> Option<ExecutableBuffer> {
+pub fn upcall(upcall: &Upcall) -> Vec<u8> {
     let integer = |register: u8| (offset_of!(Registers, integers) + 8 * usize::from(register)) as i32;
     let vector = |register: u8| (offset_of!(Registers, vectors) + 8 * usize::from(register)) as i32;
     assemble(|asm| {

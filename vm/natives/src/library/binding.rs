@@ -118,10 +118,6 @@ fn search(thread: &mut Thread, method: MethodRef) -> JavaResult<Option<usize>> {
 }
 
 pub(crate) fn look_up(thread: &mut Thread, method: MethodRef) -> JavaResult<NativeBinding> {
-    if method.name() == b"linkToNative" && known::METHOD_HANDLE.is(method.class()) {
-        return crate::foreign::link_to_native(thread, method)
-            .map(|address| NativeBinding { address, kind: NativeKind::Direct });
-    }
     let address = thread.scope(|thread| search(thread, method))?;
     log::debug!([Jni, Resolve], "[Dynamic-linking native method {} ... JNI]", dotted_name(method));
     let missing = || format!("'{}'", method.external_name());

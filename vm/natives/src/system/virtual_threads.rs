@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicI64;
 
+use merapi_runtime::known::hidden::THREAD_SCOPED_VALUE_CACHE;
 use merapi_runtime::threading::continuation;
 use merapi_runtime::{Handle, release};
 
@@ -22,12 +23,11 @@ exports! {
     }
 
     fn JVM_ScopedValueCache(thread, _class: Unused) -> Option<Handle> {
-        // SAFETY: the word is a root.
-        unsafe { thread.handle_address(thread.head.scoped_value_cache.get() as u64) }
+        thread.current_object()?.reference(thread, THREAD_SCOPED_VALUE_CACHE)
     }
 
     fn JVM_SetScopedValueCache(thread, _class: Unused, cache: Option<Handle>) {
-        thread.head.scoped_value_cache.set(cache.map_or(0, |cache| cache.raw().address()));
+        thread.current_object().inspect(|current| current.set_reference(THREAD_SCOPED_VALUE_CACHE, cache));
     }
 }
 

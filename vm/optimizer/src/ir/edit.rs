@@ -190,7 +190,7 @@ impl Op {
         match self {
             Self::Load(access) => access.is_plain(),
             Self::Helper(helper) => helper.writes().is_none(),
-            Self::New { .. } | Self::Box(..) | Self::OsrSlot(_) => true,
+            Self::New { .. } | Self::Box(..) | Self::OsrSlot(_) | Self::ReadThread(_) => true,
             _ => self.is_pure(),
         }
     }
@@ -203,6 +203,7 @@ impl Op {
             Self::Kernel { writes, .. } => writes.then_some(Location::Raw),
             Self::Load(access) => access.is_volatile.then_some(Location::Any),
             Self::Helper(helper) => helper.writes(),
+            Self::WriteThread(_) => Some(Location::Raw),
             Self::Atomic(..) | Self::Fence | Self::CompilerFence | Self::MonitorEnter => Some(Location::Any),
             Self::Call(_) | Self::InitializeClass(_) => Some(Location::Any),
             _ => None,

@@ -291,8 +291,12 @@ pub enum Op {
     ClassOf,
     /// `class`: its `java.lang.Class`.
     MirrorOf,
-    /// The `java.lang.Thread`.
+    /// The `java.lang.Thread`, in code during which it cannot change.
     CurrentThread,
+    /// The field of the thread's head at this offset, which any call may change.
+    ReadThread(u16),
+    /// `value`
+    WriteThread(u16),
     /// *Safepoint.* A zeroed instance of an initialised class (or of one that this thread is initialising).
     New { class: ClassId, size: u32 },
     /// *Safepoint.* `array class, length`: a zeroed array of such elements. The length is not negative.

@@ -84,14 +84,7 @@ impl JavaThread {
         head.lock_top.set(self.first_lock());
         head.lock_end.set(self.first_handle());
         head.handle_top.set(self.first_handle());
-        for cell in [
-            &head.last_frame,
-            &head.last_pc,
-            &head.exception,
-            &head.object,
-            &head.current_object,
-            &head.scoped_value_cache,
-        ] {
+        for cell in [&head.last_frame, &head.last_pc, &head.exception, &head.object, &head.current_object] {
             cell.set(0);
         }
         self.requests.store(0, Ordering::Relaxed);
@@ -169,7 +162,6 @@ impl JavaThread {
     pub fn visit_roots(&self, visit: &mut dyn FnMut(*mut usize)) {
         visit(self.head.object.as_ptr());
         visit(self.head.current_object.as_ptr());
-        visit(self.head.scoped_value_cache.as_ptr());
         visit(self.head.exception.as_ptr());
         visit(self.stop_exception.as_ptr().cast());
         visit(self.awaited_monitor.as_ptr().cast());

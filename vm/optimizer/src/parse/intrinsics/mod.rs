@@ -3,6 +3,7 @@
 mod arrays;
 mod reflection;
 mod strings;
+mod threads;
 mod unsafe_access;
 
 use merapi_classfile::{Kind, MethodDescriptor};
@@ -73,10 +74,10 @@ impl Parser<'_> {
                 self.out.binary(Binary::RotateLeft, args[0], count)
             }
             ObjectInit => return self.register_finalizer(args[0]).and(DONE),
-            CurrentThread => {
-                let thread = Stamp::declared(self.vm, Kind::Reference, Some(self.vm.method(method).holder));
-                self.out.pure(Op::CurrentThread, Type::Reference, &[], thread.non_null())
+            CurrentThread | SetCurrentThread | CarrierThread | ScopedValueCache | SetScopedValueCache | Pin | Unpin => {
+                self.thread_state(intrinsic, method, args)
             }
+            Notification => Value::NONE,
             OnSpinWait | AcquireFence => return self.emit(Op::CompilerFence, &[]),
             // Stores stay in order anyway.
             ReleaseFence => Value::NONE,

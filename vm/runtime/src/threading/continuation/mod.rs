@@ -1,19 +1,26 @@
 //! Continuations, which virtual threads run in.
 //!
-//! A continuation's frames lie on its carrier's stack, below an entry frame. Yielding copies them to a [`Chunk`] on the
-//! heap and returns from the entry frame. Going on copies them back, perhaps to another stack, below a new entry frame.
-//! This needs nothing of any tier but that its frames hold no address in the stack, the frame chain aside.
+//! A continuation's frames lie on its carrier's stack, below an entry frame. Yielding *freezes* them into a [`Chunk`] on
+//! the heap and returns from the entry frame. Going on, perhaps on another stack, leaves room for them below a new entry
+//! frame, and *thaws* only the innermost. That returns to the entry frame, which thaws the next. A switch therefore
+//! costs only as much as the frames that have run since the last one.
+//!
+//! This needs nothing of any tier but that its frames hold no address in the stack, the frame chain aside, and read
+//! nothing of their callers' once they have made a call.
 
 mod chunk;
+mod layouts;
 pub(super) mod monitors;
 
+use std::cell::Cell;
 use std::ops::ControlFlow;
 
+use merapi_layout::object::ObjectRef;
 use merapi_layout::thread::{RECURSIVE_LOCK, Resume};
 
 use self::chunk::{Chunk, Survey};
 use crate::frames::{Activation, Frame, FrameFormat};
-use crate::{Handle, JavaResult, JavaThread, Thread};
+use crate::{Handle, JavaResult, JavaThread, Object, Thread};
 
 pub use monitors::{finish_wait, take_unblocked, wait};
 
@@ -26,6 +33,8 @@ pub mod entry_frame {
     pub const PINS: i32 = -20;
     /// 32 bits: whether the continuation is a virtual thread's.
     pub const IS_VIRTUAL_THREAD: i32 = -24;
+    /// The bytes below the frame that are kept for frames that have yet to be thawed.
+    pub const FROZEN_SIZE: i32 = -32;
     pub const SIZE: u32 = 32;
 }
 
@@ -37,17 +46,31 @@ enum Pinned {
     Monitor = 4,
 }
 
+/// A live entry frame.
 #[derive(Clone, Copy)]
-struct Entry(Frame);
+struct Entry {
+    fp: usize,
+    pc: usize,
+}
 
 impl Entry {
     #[inline]
     fn of(frame: &Frame) -> Option<Self> {
-        std::ptr::addr_eq(frame.format(), &ENTRY_FORMAT).then_some(Self(*frame))
+        std::ptr::addr_eq(frame.format(), &ENTRY_FORMAT).then_some(Self::at(frame))
+    }
+
+    #[inline]
+    fn at(frame: &Frame) -> Self {
+        Self { fp: frame.fp, pc: frame.pc }
+    }
+
+    #[inline]
+    fn sp(&self) -> usize {
+        self.fp - entry_frame::SIZE as usize
     }
 
     fn word<T>(&self, offset: i32) -> *mut T {
-        self.0.fp.wrapping_add_signed(offset as isize) as *mut T
+        self.fp.wrapping_add_signed(offset as isize) as *mut T
     }
 
     fn read<T>(&self, offset: i32) -> T {
@@ -55,9 +78,27 @@ impl Entry {
         unsafe { self.word::<T>(offset).read() }
     }
 
-    fn continuation(&self, thread: &Thread) -> Handle {
+    #[inline]
+    fn frozen_size(&self) -> usize {
+        self.read(entry_frame::FROZEN_SIZE)
+    }
+
+    #[inline]
+    fn set_frozen_size(&self, size: usize) {
+        // SAFETY: the frame is live, and the current thread's.
+        unsafe { self.word::<usize>(entry_frame::FROZEN_SIZE).write(size) }
+    }
+
+    /// Callers keep the result across nothing that collects.
+    #[inline]
+    fn continuation(&self) -> Object<'_> {
         // SAFETY: the word is a root.
-        unsafe { thread.handle_address(self.read(entry_frame::CONTINUATION)) }.expect("the library passes one")
+        unsafe { Object::new(ObjectRef::from_address(self.read(entry_frame::CONTINUATION)).expect("it is not null")) }
+    }
+
+    #[inline]
+    fn chunk(&self) -> Chunk<'_> {
+        Chunk::of(self.continuation()).expect("the continuation has yielded")
     }
 
     fn is_virtual_thread(&self) -> bool {
@@ -65,37 +106,34 @@ impl Entry {
     }
 
     /// The lock stack's entries from before this frame, and those from within it.
-    fn split_locks<'t>(&self, thread: &'t JavaThread) -> (&'t [std::cell::Cell<usize>], &'t [std::cell::Cell<usize>]) {
+    #[inline]
+    fn split_locks<'t>(&self, thread: &'t JavaThread) -> (&'t [Cell<usize>], &'t [Cell<usize>]) {
         let locks = thread.lock_stack();
         let own = thread.head.lock_top.get().saturating_sub(self.read(entry_frame::LOCK_TOP)) / size_of::<usize>();
         locks.split_at(locks.len() - own)
     }
 
-    /// The innermost entry frame, unless something since then must stay on this thread. Visits the frames on the way.
+    /// The innermost entry frame, unless something since then must stay on this thread.
     #[inline]
-    fn to_yield_to(thread: &JavaThread, mut visit: impl FnMut(&Frame)) -> Result<Self, Pinned> {
-        let mut frame = thread.frames().next().ok_or(Pinned::Native)?;
-        while frame.format().is_movable() {
-            visit(&frame);
-            // SAFETY: only generated code calls a movable frame.
-            frame = unsafe { Frame::above(frame.fp) };
-        }
-        let entry = Self::of(&frame).ok_or(Pinned::Native)?;
+    fn to_yield_to(thread: &JavaThread, survey: &mut Survey) -> Result<Self, Pinned> {
+        let entry = survey.walk(thread)?;
         if thread.head.pins.get() != entry.read(entry_frame::PINS) {
             return Err(Pinned::CriticalSection);
         }
         let (outer, own) = entry.split_locks(thread);
-        let is_shared = |lock: &std::cell::Cell<usize>| outer.iter().any(|it| it.get() == lock.get() & !RECURSIVE_LOCK);
+        let is_shared = |lock: &Cell<usize>| outer.iter().any(|it| it.get() == lock.get() & !RECURSIVE_LOCK);
         if !own.is_empty() && (!crate::release().unmounts_in_monitors || own.iter().any(is_shared)) {
             return Err(Pinned::Monitor);
         }
         Ok(entry)
     }
 
-    /// Makes the runtime call under way end by returning to this frame. The locks within it have been frozen.
+    /// Makes the runtime call under way end by returning from this frame. The locks within it have been frozen.
+    #[inline]
     fn leave(&self, thread: &Thread) {
+        self.set_frozen_size(0);
         thread.head.lock_top.set(thread.head.lock_top.get().min(self.read(entry_frame::LOCK_TOP)));
-        thread.head.resume.set(Resume { pc: self.0.pc, sp: self.0.sp, fp: self.0.fp, ..Resume::default() });
+        thread.head.resume.set(Resume { pc: self.pc, sp: self.sp(), fp: self.fp, ..Resume::default() });
     }
 }
 
@@ -108,32 +146,62 @@ pub struct EntryFormat {
 
 impl FrameFormat for EntryFormat {
     fn visit_roots(&self, frame: &Frame, visit: &mut dyn FnMut(*mut usize)) {
-        visit(Entry(*frame).word(entry_frame::CONTINUATION));
+        visit(Entry::at(frame).word(entry_frame::CONTINUATION));
     }
 
-    /// A virtual thread's stack ends here: what lies beyond is its carrier's.
-    fn visit_activations(&self, frame: &Frame, _: &mut dyn FnMut(Activation) -> ControlFlow<()>) -> ControlFlow<()> {
-        if Entry(*frame).is_virtual_thread() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    /// The frame stands for those that are still frozen. A virtual thread's stack ends with them: what lies beyond is
+    /// its carrier's.
+    fn visit_activations(
+        &self,
+        frame: &Frame,
+        visit: &mut dyn FnMut(Activation) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        let entry = Entry::at(frame);
+        if entry.frozen_size() != 0 {
+            Chunk::visit_activations(|| entry.chunk(), visit)?;
+        }
+        if entry.is_virtual_thread() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
-    fn catch(&self, _: &mut Thread, _: &Frame) -> Option<Resume> {
+    fn catch(&self, thread: &mut Thread, frame: &Frame) -> Option<Resume> {
+        let entry = Entry::at(frame);
+        while entry.frozen_size() != 0 {
+            let callee = entry.sp() - entry.frozen_size() - 2 * size_of::<usize>();
+            entry.chunk().thaw_frame(&entry, entry.pc);
+            // SAFETY: the frame that the exception has just left is still there, and the thawed one is its caller.
+            let thawed = unsafe { Frame::above(callee) };
+            if let Some(resume) = thread.scope(|thread| thawed.format().catch(thread, &thawed)) {
+                return Some(resume);
+            }
+        }
         None
     }
 }
 
 impl JavaThread {
+    /// The entry frame of the virtual thread that this thread carries, with its index among the frames.
+    fn mounted_entry(&self) -> Option<(usize, Entry)> {
+        let entries = self.frames().enumerate().filter_map(|(index, frame)| Some((index, Entry::of(&frame)?)));
+        entries.into_iter().find(|(_, entry)| entry.is_virtual_thread())
+    }
+
     /// How many of the thread's frames, with the entry frame, are those of a virtual thread that it carries.
     pub fn mounted_frame_count(&self) -> usize {
-        let is_boundary = |frame| Entry::of(&frame).is_some_and(|entry| entry.is_virtual_thread());
-        self.frames().position(is_boundary).map_or(0, |index| index + 1)
+        self.mounted_entry().map_or(0, |(index, _)| index + 1)
+    }
+
+    /// How many of the thread's [monitor entries](Self::lock_entries) are its own, not those of a virtual thread.
+    pub fn own_lock_count(&self) -> usize {
+        self.mounted_entry().map_or(self.lock_stack().len(), |(_, entry)| entry.split_locks(self).0.len())
     }
 }
 
 /// `Continuation.doYield`, straight from a runtime stub. The stub returns 0 once the continuation goes on.
+#[inline]
 pub fn yield_to_entry(thread: &mut Thread) -> JavaResult<u64> {
-    let mut survey = Survey::new(thread);
-    match Entry::to_yield_to(thread, |frame| survey.add(frame)) {
-        Ok(entry) => Chunk::freeze(thread, &entry, &survey).map(|_| entry.leave(thread)).map(|()| 0),
+    let mut survey = Survey::default();
+    match Entry::to_yield_to(thread, &mut survey) {
+        Ok(entry) => chunk::freeze(thread, &entry, &survey).map(|_| entry.leave(thread)).map(|()| 0),
         Err(reason) => Ok(reason as u64),
     }
 }
@@ -141,30 +209,47 @@ pub fn yield_to_entry(thread: &mut Thread) -> JavaResult<u64> {
 /// `Continuation.isPinned0`, straight from a runtime stub.
 pub fn pinned_reason(thread: &Thread) -> u64 {
     let is_inside = || thread.frames().any(|frame| Entry::of(&frame).is_some());
-    Entry::to_yield_to(thread, |_| {}).err().filter(|_| is_inside()).map_or(0, |reason| reason as u64)
+    Entry::to_yield_to(thread, &mut Survey::default()).err().filter(|_| is_inside()).map_or(0, |reason| reason as u64)
 }
 
-/// Goes on with the continuation of the entry frame that has just called a runtime stub. If the continuation must
-/// still wait for a monitor, the stub returns instead.
-pub fn resume(thread: &mut Thread) -> JavaResult<()> {
-    let entry = thread.frames().next().as_ref().and_then(Entry::of).expect("an entry frame called");
-    let chunk = Chunk::of(thread, entry.continuation(thread)).expect("the continuation has yielded");
-    chunk.check_room(thread, &entry)?;
-    match chunk.monitor(thread) {
-        Some(object) => monitors::resume(thread, &entry, chunk, object),
-        None => chunk.thaw(thread, &entry, 0),
+/// Mounts the continuation of the entry frame that has just called a runtime stub, unless it must still wait for a
+/// monitor. Gives the result of the runtime call that yielded.
+#[inline]
+pub fn resume(thread: &mut Thread) -> JavaResult<u64> {
+    let entry = Entry::at(&thread.frames().next().expect("an entry frame called"));
+    chunk::check_room(thread, &entry)?;
+    if let Some(object) = entry.chunk().monitor() {
+        return Ok(monitors::resume(thread, &entry, thread.handle(object)));
     }
-    Ok(())
+    entry.chunk().mount(thread, &entry);
+    Ok(0)
+}
+
+/// Thaws the next frame below the entry frame at `fp`, to which it will return at `pc`.
+///
+/// # Safety
+/// The entry frame is the current thread's and has frozen frames. The stack pointer is at least two words below them.
+pub unsafe extern "C" fn thaw(fp: usize, pc: usize) {
+    let entry = Entry { fp, pc };
+    entry.chunk().thaw_frame(&entry, pc);
 }
 
 /// Visits the activations of a continuation that has yielded and that no thread can run meanwhile, innermost first.
-pub fn for_each_frozen_activation(thread: &Thread, continuation: Handle, visit: impl FnMut(Activation)) {
-    if let Some(chunk) = Chunk::of(thread, continuation) {
-        chunk.for_each_activation(thread, visit);
+pub fn for_each_frozen_activation(thread: &Thread, continuation: Handle, mut visit: impl FnMut(Activation)) {
+    if let Some(chunk) = Chunk::of(continuation.get(thread)) {
+        let _ = Chunk::visit_activations(|| chunk, &mut |activation| {
+            visit(activation);
+            ControlFlow::Continue(())
+        });
     }
 }
 
 /// The object whose monitor a continuation that has yielded is waiting for or on.
 pub fn awaited_monitor(thread: &Thread, continuation: Handle) -> Option<Handle> {
-    Chunk::of(thread, continuation)?.monitor(thread)
+    Chunk::of(continuation.get(thread))?.monitor().map(|object| thread.handle(object))
+}
+
+/// The object of each monitor entry that a continuation had made when it yielded, oldest first.
+pub fn frozen_locks(thread: &Thread, continuation: Handle) -> impl Iterator<Item = ObjectRef> {
+    Chunk::of(continuation.get(thread)).into_iter().flat_map(Chunk::locks).map(Object::raw)
 }

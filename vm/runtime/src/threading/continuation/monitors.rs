@@ -10,7 +10,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use super::Entry;
-use super::chunk::{Chunk, Survey, TAIL};
+use super::chunk::{self, Survey, TAIL, Used};
 use crate::known::hidden::{CHUNK_MONITOR, CHUNK_WAIT};
 use crate::monitor::{self, Waiter};
 use crate::{GlobalHandle, Handle, JavaResult, Object, Reference, Thread, exceptions, known};
@@ -108,16 +108,16 @@ pub fn take_unblocked(thread: &mut Thread) -> Handle {
 }
 
 /// Freezes the current thread for the monitor of `object`, if it is a virtual thread that can leave its carrier.
-fn freeze(thread: &mut Thread, object: Handle) -> Option<(Entry, Chunk)> {
+fn freeze(thread: &mut Thread, object: Handle) -> Option<(Entry, Used)> {
     if !crate::release().unmounts_in_monitors || thread.head.current_object == thread.head.object {
         return None;
     }
-    let mut survey = Survey::new(thread);
-    let entry = Entry::to_yield_to(thread, |frame| survey.add(frame)).ok().filter(Entry::is_virtual_thread)?;
+    let mut survey = Survey::default();
+    let entry = Entry::to_yield_to(thread, &mut survey).ok().filter(Entry::is_virtual_thread)?;
     // Without memory for the frames, the carrier waits.
-    let chunk = Chunk::freeze(thread, &entry, &survey).map_err(|thrown| thread.catch(thrown)).ok()?;
-    chunk.0.set_reference(CHUNK_MONITOR, object);
-    Some((entry, chunk))
+    let before = chunk::freeze(thread, &entry, &survey).map_err(|thrown| thread.catch(thrown)).ok()?;
+    entry.chunk().0.field(CHUNK_MONITOR).store(Some(object.get(thread)));
+    Some((entry, before))
 }
 
 fn mounted(thread: &Thread) -> Handle {
@@ -125,24 +125,25 @@ fn mounted(thread: &Thread) -> Handle {
 }
 
 /// Locks the header of `object`, or else queues the frozen thread and tells the library that it is blocked.
-fn lock_or_queue(thread: &Thread, chunk: Chunk, object: Handle) -> bool {
+fn lock_or_queue(thread: &Thread, entry: &Entry, object: Handle) -> bool {
+    let chunk = entry.chunk();
     let is_locked = monitor::lock_or_queue(thread, object.raw(), || {
         chunk.0.write(CHUNK_WAIT, chunk.0.read(CHUNK_WAIT) | QUEUED);
         mounted(thread).write(&STATE, state::BLOCKING);
         Waiter::Unmounted(Unmounted(GlobalHandle::new(mounted(thread))))
     });
     if is_locked {
-        chunk.0.set_reference(CHUNK_MONITOR, None);
+        chunk.0.field(CHUNK_MONITOR).store(None);
     }
     is_locked
 }
 
 /// Enters a contended monitor for a runtime stub's caller, by yielding if need be. False if the thread cannot yield.
 pub(crate) fn enter(thread: &mut Thread, object: Handle) -> bool {
-    let Some((entry, chunk)) = freeze(thread, object) else { return false };
-    chunk.0.write(CHUNK_WAIT, 0);
-    if lock_or_queue(thread, chunk, object) {
-        chunk.discard(thread);
+    let Some((entry, before)) = freeze(thread, object) else { return false };
+    entry.chunk().0.write(CHUNK_WAIT, 0);
+    if lock_or_queue(thread, &entry, object) {
+        entry.chunk().truncate(before);
         monitor::adopt(thread, object.raw());
     } else {
         entry.leave(thread);
@@ -156,11 +157,11 @@ pub fn wait(thread: &mut Thread, object: Handle, millis: i64) -> JavaResult<u64>
         return Err(exceptions::throw(thread, "java/lang/IllegalArgumentException", "timeout value is negative"));
     }
     let would_wait = monitor::holds(thread, object) && !thread.is_interrupted();
-    let Some((entry, chunk)) = would_wait.then(|| freeze(thread, object)).flatten() else {
+    let Some((entry, _)) = would_wait.then(|| freeze(thread, object)).flatten() else {
         return monitor::wait(thread, object, (millis > 0).then(|| Duration::from_millis(millis as u64))).map(|()| 0);
     };
     let own = mounted(thread);
-    chunk.0.write(CHUNK_WAIT, QUEUED | IN_OBJECT_WAIT);
+    entry.chunk().0.write(CHUNK_WAIT, QUEUED | IN_OBJECT_WAIT);
     own.write(&NOTIFIED, 0);
     own.write(&TIMEOUT, millis);
     own.write(&STATE, if millis > 0 { state::TIMED_WAITING } else { state::WAITING });
@@ -174,20 +175,22 @@ pub fn finish_wait(thread: &mut Thread) -> JavaResult<()> {
     thread.throw_if_interrupted(None)
 }
 
-pub(super) fn resume(thread: &Thread, entry: &Entry, chunk: Chunk, object: Handle) {
+/// Mounts the thread if it gets the monitor, and gives the result of the runtime call that yielded.
+pub(super) fn resume(thread: &Thread, entry: &Entry, object: Handle) -> u64 {
+    let chunk = entry.chunk();
     // A timeout or an interrupt schedules a thread that is still queued.
     if chunk.0.read(CHUNK_WAIT) & QUEUED != 0 {
         let own = mounted(thread);
         monitor::leave_queues(thread, object.raw(), |waiter| matches!(waiter, Waiter::Unmounted(it) if it.is(own)));
     }
-    if !lock_or_queue(thread, chunk, object) {
-        return;
+    if !lock_or_queue(thread, entry, object) {
+        return 0;
     }
-    if chunk.0.read(CHUNK_WAIT) & IN_OBJECT_WAIT != 0 {
-        // The object is among the frozen locks.
-        chunk.thaw(thread, entry, if mounted(thread).read(&NOTIFIED) == 0 { NOT_NOTIFIED } else { 0 });
-    } else {
-        chunk.thaw(thread, entry, 0);
+    chunk.mount(thread, entry);
+    if chunk.0.read(CHUNK_WAIT) & IN_OBJECT_WAIT == 0 {
         monitor::adopt(thread, object.raw());
+        return 0;
     }
+    // The object was among the frozen locks.
+    if mounted(thread).read(&NOTIFIED) == 0 { NOT_NOTIFIED } else { 0 }
 }
