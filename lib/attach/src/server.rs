@@ -16,6 +16,7 @@ const MAX_REQUEST_SIZE: u64 = 64 << 10;
 const STACK_SIZE: usize = 128 << 10;
 /// A client that stalls for this long is dropped.
 const TIMEOUT: Duration = Duration::from_secs(10);
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 const BAD_VERSION: &[u8] = b"101\n";
 
 pub struct Request {
@@ -83,6 +84,11 @@ fn admit_clients(socket: &UnixListener, calls: &Sender<io::Result<Call>>) {
     loop {
         let stream = match socket.accept() {
             Ok((stream, _)) => stream,
+            // The process may have descriptors again soon.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {
+                thread::sleep(RETRY_INTERVAL);
+                continue;
+            }
             Err(error) => return drop(calls.send(Err(error))),
         };
         if peer_user(&stream).is_some_and(is_trusted) {
@@ -111,7 +117,7 @@ fn serve(mut stream: &UnixStream, calls: &Sender<io::Result<Call>>) -> io::Resul
     })
 }
 
-fn read_request(stream: &UnixStream) -> io::Result<Request> {
+fn read_request(stream: impl Read) -> io::Result<Request> {
     let mut input = BufReader::new(stream.take(MAX_REQUEST_SIZE));
     let mut field = || -> io::Result<String> {
         let mut bytes = Vec::new();
@@ -136,4 +142,33 @@ fn peer_user(stream: &UnixStream) -> Option<u32> {
         libc::getsockopt(stream.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size)
     };
     (status == 0).then_some(peer.uid)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_bytes_are_a_whole_request_or_refused(
+            start in prop::sample::select(vec![&b""[..], b"1\0"]),
+            rest in prop::collection::vec(prop_oneof![any::<u8>(), Just(0), Just(b'1')], 0..20),
+        ) {
+            let bytes = [start, &rest].concat();
+            let fields: Vec<_> = bytes.split(|&byte| byte == 0).map(String::from_utf8_lossy).collect();
+            let request = read_request(&bytes[..]).ok();
+            prop_assert_eq!(request.is_some(), fields[0] == VERSION && fields.len() > 5);
+            prop_assert!(request.is_none_or(|it| it.command == fields[1] && it.arguments[..] == fields[2..5]));
+        }
+    }
+
+    #[test]
+    fn a_request_without_end_is_refused() {
+        assert!(read_request(b"1\0".chain(io::repeat(b'x'))).is_err());
+    }
 }

@@ -189,7 +189,10 @@ impl Flags {
             (Type::bool, "0" | "false") => Value::Bool(false),
             (ty, _) => ty.parse(text).ok_or(SetError::Malformed)?,
         };
-        self.store_in_range(id, value, origin).map_err(SetError::OutOfRange)
+        let ratio = |flag: Flag<u64>| if id == flag.into() { value.clone() } else { self.value(flag.into()) };
+        let conflict = free_ratio_conflict(&ratio(flag::MinHeapFreeRatio), &ratio(flag::MaxHeapFreeRatio));
+        let is_ratio = [flag::MinHeapFreeRatio.into(), flag::MaxHeapFreeRatio.into()].contains(&id);
+        conflict.filter(|_| is_ratio).map_or_else(|| self.store_in_range(id, value, origin), Err).map_err(SetError::OutOfRange)
     }
 
     pub(crate) fn store_in_range(&self, id: FlagId, value: Value, origin: Origin) -> Result<(), String> {
@@ -232,4 +235,8 @@ impl Flags {
     fn texts(&self) -> MutexGuard<'_, BTreeMap<FlagId, String>> {
         self.texts.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+pub(crate) fn free_ratio_conflict(min: &Value, max: &Value) -> Option<String> {
+    (min > max).then(|| format!("MinHeapFreeRatio ({min}) must be less than or equal to MaxHeapFreeRatio ({max})"))
 }

@@ -112,12 +112,29 @@ fn only_manageable_flags_change_later() {
     let flags = parse("").flags;
     assert_eq!(flags.manage("MaxHeapFreeRatio", "90", Origin::Attach), Ok(()));
     assert_eq!(flags.get(flag::MaxHeapFreeRatio), 90);
+    assert!(matches!(flags.manage("MinHeapFreeRatio", "91", Origin::Attach), Err(SetError::OutOfRange(_))));
+    assert!(parse_on(machine(), "-XX:MinHeapFreeRatio=50 -XX:MaxHeapFreeRatio=49").is_err());
     assert_eq!(flags.manage("NewRatio", "3", Origin::Attach), Err(SetError::NotWriteable));
     assert_eq!(flags.manage("PrintInlining", "1", Origin::Attach), Err(SetError::Unknown));
 }
 
+const STARTS: &str = "- -X -XX: -XX:+ -XX:- -Xmx -Xms -Xmn -Xss -Xminf -Xlog -Xlog: -Xlog:gc -Xlog:gc:x:time:filesize= \
+    -Xloggc: -D -ea -da: -verbose -Xverify -Xshare: -Xbootclasspath/a: -agentlib: -agentpath: -javaagent: -Xrun \
+    --add-opens= --patch-module= -XX:CompileCommand= -XX:CompileCommand=exclude, -XX:CompileOnly= -XX:MaxRAMPercentage=";
+const ENDS: &str = r#"([0-9]{1,21}|[kmgé\u{1F600}]|[-+:=,.*/(%"]|::|\.\.\.|gc|file=|debug|NewRatio|NaN|1e999){0,6}"#;
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_words_are_applied_or_refused_with_a_message(
+        words in prop::collection::vec((prop::sample::select(STARTS.split(' ').collect::<Vec<_>>()), ENDS), 1..4),
+    ) {
+        let line: String = words.iter().map(|(start, end)| format!(" {start}{}", end.replace(' ', ""))).collect();
+        if let Err((stop, message)) = parse_on(machine(), &format!("17: {line}")) {
+            prop_assert!(!message.is_empty(), "{stop:?}");
+        }
+    }
 
     #[test]
     fn any_setting_is_applied_or_refused_with_a_message(

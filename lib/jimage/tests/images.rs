@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use merapi_jimage::{Error, Image};
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::{Config, RngSeed, TestRunner, contextualize_config};
 
 /// `java.base` stored as it is, with shared strings, and zipped.
 static IMAGES: LazyLock<[Vec<u8>; 3]> = LazyLock::new(|| {
@@ -57,7 +57,7 @@ fn names_what_is_wrong() {
 fn damage_gives_an_error_or_content_of_the_stated_size() {
     let config = Config { cases: 12, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     let edits = prop::collection::vec((any::<Index>(), any::<u8>()), 20_000);
-    let outcome = TestRunner::new(config).run(&(1..3usize, edits.no_shrink()), |(which, edits)| {
+    let outcome = TestRunner::new(contextualize_config(config)).run(&(1..3usize, edits.no_shrink()), |(which, edits)| {
         let mut bytes = IMAGES[which].clone();
         edits.into_iter().for_each(|(place, value)| *place.get_mut(&mut bytes[28..]) = value);
         let image = Image::new(&bytes).unwrap();

@@ -40,6 +40,9 @@ mod entry {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     fn sample(size: usize) -> Vec<u8> {
@@ -66,6 +69,20 @@ mod tests {
         let counters = Counters::parse(&sample(96)).unwrap();
         assert_eq!(counters.get("sun.os.hrt.ticks"), Some(&Value::Long(-7)));
         assert_eq!(counters.get("sun.gc.cause"), None);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 5000, ..ProptestConfig::default() })]
+
+        #[test]
+        fn damage_is_refused_or_read_within_the_file(
+            edits in prop::collection::vec((0..200usize, prop_oneof![any::<u8>(), 0..32u8, Just(0xff)]), 1..6),
+        ) {
+            let mut bytes = sample(200);
+            edits.into_iter().for_each(|(at, value)| bytes[at] = value);
+            let count = Counters::parse(&bytes).map_or(0, |counters| counters.iter().count());
+            prop_assert!(count * entry::SIZE <= bytes.len());
+        }
     }
 
     #[test]

@@ -3,7 +3,8 @@
 use merapi_log::{self as log, Level, Tag};
 
 use super::{ExecutionMode, Parser};
-use crate::{Flag, FlagType, Origin, Stop, Stream, flag};
+use crate::flags::free_ratio_conflict;
+use crate::{Flag, FlagId, FlagType, Origin, Stop, Stream, flag};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -203,6 +204,12 @@ impl Parser<'_> {
         let flags = &self.options.flags;
         if COLLECTORS.iter().filter(|&&collector| flags.get(collector)).count() > 1 {
             return self.console.failed_initialization("Multiple garbage collectors selected");
+        }
+        let ratios: [FlagId; 2] = [flag::MinHeapFreeRatio.into(), flag::MaxHeapFreeRatio.into()];
+        if ratios.iter().all(|&id| flags.is_user_set(id))
+            && let Some(conflict) = free_ratio_conflict(&flags.value(ratios[0]), &flags.value(ratios[1]))
+        {
+            return self.invalid(conflict);
         }
         let limit = self.host.memory_limit.filter(|_| flags.get(flag::UseContainerSupport));
         let available = limit.unwrap_or(u64::MAX).min(self.host.memory);

@@ -151,6 +151,7 @@ impl VmOptions {
         parser.read_sources(options)?;
         parser.apply_ergonomics()?;
         parser.read_compile_commands();
+        parser.mention_unread_files();
         parser.finish_properties()?;
         parser.print_flags();
         Ok(parser.options)
@@ -268,6 +269,21 @@ impl Parser<'_> {
             });
             if let Some(report) = report {
                 self.console.line(self.options.report_stream(), report);
+            }
+        }
+    }
+
+    /// Old releases read these from the working folder unasked.
+    fn mention_unread_files(&mut self) {
+        let names_flags = self.options.input_arguments.iter().any(|it| crate::after(it, "-XX:Flags=").is_some());
+        let names_commands = self.options.flags.is_user_set(flag::CompileCommandFile);
+        for (file, option, is_named) in
+            [(".hotspotrc", "Flags", names_flags), (".hotspot_compiler", "CompileCommandFile", names_commands)]
+        {
+            if !is_named && fs::exists(file).unwrap_or(false) {
+                self.warn(&format!(
+                    "{file} file is present but has been ignored.  Run with -XX:{option}={file} to load the file."
+                ));
             }
         }
     }

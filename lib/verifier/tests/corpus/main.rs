@@ -10,7 +10,7 @@ use merapi_classfile::{ClassFile, Code, Instruction, Kind, mutf8};
 use merapi_verifier::Error;
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::{Config, RngSeed, TestRunner, contextualize_config};
 
 /// Checks the analyses of a verified class against each other and against what its instructions need. Says whether
 /// all its methods lock in pairs.
@@ -106,7 +106,7 @@ fn damaged_classes_are_refused_or_safe_to_analyse() {
     names.sort();
     let config = Config { cases: 60_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     let edits = prop::collection::vec((any::<Index>(), prop_oneof![any::<u8>(), 0..8u8, 0xa7..=0xa9u8]), 1..4);
-    let outcome = TestRunner::new(config).run(&(any::<Index>(), any::<bool>(), edits), |(name, is_old, edits)| {
+    let outcome = TestRunner::new(contextualize_config(config)).run(&(any::<Index>(), any::<bool>(), edits), |(name, is_old, edits)| {
         let mut bytes = JDK[*name.get(&names)].clone();
         let start = ClassFile::parse(&bytes, CHECKS).unwrap().pool_offsets.into_iter().max().unwrap() as usize;
         // Nearly all damage to the pool is refused at once, so it gets only the third edit.

@@ -80,17 +80,20 @@ pub fn of(object: Handle) -> Option<&'static JavaThread> {
 
 fn register() -> io::Result<&'static JavaThread> {
     let spare = REGISTRY.lock().spare.pop();
-    let thread = match spare {
+    Ok(enlist(match spare {
         Some(thread) => thread,
         None => Box::leak(Box::new(JavaThread::new()?)),
-    };
+    }))
+}
+
+fn enlist(thread: &'static JavaThread) -> &'static JavaThread {
     thread.reset();
     thread.head.jni_functions.set(hooks::natives().jni_functions());
     let mut registry = REGISTRY.lock();
     registry.registered = registry.registered.wrapping_add(1);
     thread.hash_seed.set(registry.registered.wrapping_mul(0x9e37_79b9) | 1);
     registry.attached.push(thread);
-    Ok(thread)
+    thread
 }
 
 /// The caller is running, so no safepoint is looking at `thread`.
@@ -243,12 +246,8 @@ pub fn spawn_internal(
     stack_size: usize,
     work: impl FnOnce(&mut Thread) + Send + 'static,
 ) -> io::Result<()> {
-    let attached = || attach().unwrap_or_else(|error| crate::fatal(&format!("cannot attach a thread: {error}")));
-    std::thread::Builder::new()
-        .name(name.to_owned())
-        .stack_size(stack_size)
-        .spawn(move || run(attached(), work))
-        .map(drop)
+    let (builder, child) = (std::thread::Builder::new().name(name.to_owned()), Box::new(JavaThread::new()?));
+    builder.stack_size(stack_size).spawn(move || run(adopt(enlist(Box::leak(child))), work)).map(drop)
 }
 
 /// Ends the calling thread's life in the VM: reports its uncaught exception, and releases those who join it.
