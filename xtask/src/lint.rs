@@ -5,15 +5,17 @@ use std::path::PathBuf;
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{bench, debian, files_under, jdks, root};
+use crate::{bench, debian, files_under, jdks, root, soak};
 
 pub fn run(shell: &Shell) -> Result<()> {
-    debian::require(shell, &[debian::JDK, "cppcheck", "mandoc", "shellcheck"])?;
+    debian::require(shell, &[debian::JDK, "cppcheck", "flake8", "libzookeeper-java", "mandoc", "mypy", "shellcheck"])?;
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
-    cmd!(shell, "shellcheck .ci/run").run()?;
+    cmd!(shell, "shellcheck .ci/run soak/zookeeper/zkEnv.sh").run()?;
     cmd!(shell, "cppcheck --quiet --error-exitcode=1 --enable=warning,portability -DJNIEXPORT= -DJNICALL= tests")
         .run()?;
+    cmd!(shell, "flake8 --max-line-length 120 soak tests").run()?;
+    cmd!(shell, "mypy --strict --ignore-missing-imports --cache-dir /dev/null soak").run()?;
     let pages = files_under(&root().join("man"))?;
     cmd!(shell, "mandoc -T lint {pages...}").quiet().run()?;
     lint_java(shell)
@@ -22,8 +24,8 @@ pub fn run(shell: &Shell) -> Result<()> {
 /// The tests compile their own programs with the same options.
 fn lint_java(shell: &Shell) -> Result<()> {
     let (javac, classes) = (debian::jdk().join("bin/javac"), shell.create_temp_dir()?);
-    let (classes, class_path) = (classes.path(), bench::class_path_of_drivers(shell)?);
-    for folder in ["examples", "bench/programs"] {
+    let (classes, class_path) = (classes.path(), bench::class_path_of_drivers(shell)? + ":" + soak::ZOOKEEPER_JARS);
+    for folder in ["examples", "bench/programs", "soak/zookeeper", "soak/gradle/src/main"] {
         let is_java = |file: &PathBuf| file.extension().is_some_and(|extension| extension == "java");
         let (later, sources): (Vec<_>, Vec<_>) = files_under(&root().join(folder))?
             .into_iter()

@@ -5,6 +5,7 @@ mod debian;
 mod dist;
 mod jdks;
 mod lint;
+mod soak;
 mod test;
 
 use std::os::unix::process::CommandExt;
@@ -23,8 +24,9 @@ Usage: cargo xtask [--jdk 21|25] COMMAND
   test               Run the tests on JDK 17, and most of them on 21 and 25
   test --full        Run every test and workload on all three
   test ARGUMENTS     Run cargo test with these arguments
-  lint               Check formatting and lints of Rust, Java, C, shell and man pages
+  lint               Check formatting and lints of Rust, Java, C, Python, shell and man pages
   bench [OPTIONS]    Compare with HotSpot; see bench --help
+  soak [OPTIONS]     Run real servers and tools beside HotSpot; see soak --help
   dist               Pack a release under target/dist
 
 Each installs the Debian packages that it needs and lacks. The JDK is 17 unless --jdk is given. JDK 21
@@ -50,6 +52,7 @@ fn main() -> Result<()> {
         "test" => test::run(&shell, parser.raw_args()?.collect()),
         "lint" => lint::run(&shell),
         "bench" => bench::run(&shell, parser),
+        "soak" => soak::run(&shell, parser),
         "dist" => dist::run(&shell),
         "help" => {
             println!("{USAGE}");

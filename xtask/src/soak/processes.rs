@@ -1,0 +1,100 @@
+//! The processes that this one has started, however far down, and their ports.
+
+use std::io::{Read, Write};
+use std::net::{IpAddr, Ipv4Addr, TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{self, Command};
+use std::time::{Duration, Instant};
+use std::{fs, ptr, thread};
+
+use anyhow::{Context, Result, ensure};
+
+const PATIENCE: Duration = Duration::from_secs(300);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+
+/// A daemon that leaves its parent then stays among our descendants.
+pub fn adopt_orphans() {
+    // SAFETY: the call touches no memory.
+    unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1) };
+}
+
+fn status_field(pid: u32, key: &str) -> Option<u32> {
+    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    String::from_utf8_lossy(&status)
+        .lines()
+        .find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok())
+}
+
+fn descendants() -> Vec<u32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let parents: Vec<_> = pids.filter_map(|pid| Some((pid, status_field(pid, "PPid:")?))).collect();
+    let mut family = vec![process::id()];
+    let mut next = 0;
+    while let Some(&elder) = family.get(next) {
+        family.extend(parents.iter().filter(|(_, parent)| *parent == elder).map(|(pid, _)| pid));
+        next += 1;
+    }
+    family.split_off(1)
+}
+
+/// Ends and reaps every descendant.
+pub fn end_all() {
+    while let left @ [_, ..] = &descendants()[..] {
+        // SAFETY: neither call touches memory.
+        unsafe {
+            left.iter().for_each(|pid| _ = libc::kill(pid.cast_signed(), libc::SIGKILL));
+            libc::wait(ptr::null_mut());
+        }
+    }
+}
+
+pub fn resident_mebibytes(pid: u32) -> Result<f64> {
+    Ok(f64::from(status_field(pid, "VmRSS:").context("the process has ended")?) / 1024.0)
+}
+
+/// Checks that the descendants listen only on loopback, and that their JVMs are this home's. Returns those.
+pub fn audit(java_home: &Path) -> Result<Vec<u32>> {
+    let family = descendants();
+    let sockets =
+        Command::new("ss").args(["--no-header", "--listening", "--numeric", "--tcp", "--udp", "-p"]).output()?;
+    for line in String::from_utf8_lossy(&sockets.stdout).lines() {
+        let address = line.split_whitespace().nth(4).and_then(|local| local.rsplit_once(':'));
+        let address = address.and_then(|(host, _)| host.trim_matches(['[', ']']).parse::<IpAddr>().ok());
+        let is_ours = family.iter().any(|pid| line.contains(&format!("pid={pid},")));
+        ensure!(!is_ours || address.is_some_and(|it| it.to_canonical().is_loopback()), "not on loopback: {line}");
+    }
+    let mut jvms = Vec::new();
+    for pid in family {
+        if let Some(java) = fs::read_link(format!("/proc/{pid}/exe")).ok().filter(|path| path.ends_with("java")) {
+            ensure!(java.starts_with(java_home), "process {pid} runs {}", java.display());
+            jvms.push(pid);
+        }
+    }
+    Ok(jvms)
+}
+
+/// Asks until there is an answer, for at most five minutes more than `expected_seconds`.
+pub fn await_some<T>(what: &str, expected_seconds: u32, mut ask: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    let deadline = Instant::now() + PATIENCE + Duration::from_secs(expected_seconds.into());
+    loop {
+        if let Some(answer) = ask()? {
+            return Ok(answer);
+        }
+        ensure!(Instant::now() < deadline, "gave up waiting for {what}");
+        thread::sleep(POLL_INTERVAL);
+    }
+}
+
+pub fn free_ports<const COUNT: usize>() -> Result<[u16; COUNT]> {
+    let listeners = (0..COUNT).map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).collect::<Result<Vec<_>, _>>()?;
+    let ports = listeners.iter().map(|it| Ok(it.local_addr()?.port())).collect::<Result<Vec<_>>>()?;
+    Ok(ports.try_into().expect("there is one for each listener"))
+}
+
+/// All that the server on a loopback port answers, if it is up.
+pub fn ask(port: u16, request: &str) -> Option<String> {
+    let (mut stream, mut answer) = (TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok()?, String::new());
+    stream.set_read_timeout(Some(PATIENCE)).and_then(|()| stream.write_all(request.as_bytes())).ok()?;
+    stream.read_to_string(&mut answer).ok().map(|_| answer)
+}
