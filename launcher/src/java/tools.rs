@@ -95,11 +95,6 @@ impl Tool {
             }
         }
         options.extend(["-m", self.main].map(Argument::implied));
-        // jshell's default engine drives a second VM through the debugger agent, which Merapi lacks.
-        let names_engine = |text: &OsString| ["--ex", "-ex"].iter().any(|start| after(text, start).is_some());
-        if self.name == "jshell" && !own.iter().any(names_engine) {
-            options.push(Argument::implied("--execution=local"));
-        }
         options.extend(own.into_iter().map(|text| Argument { text, origin: Origin::CommandLine }));
         Ok(options)
     }

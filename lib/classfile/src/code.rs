@@ -131,4 +131,9 @@ impl<'a> Code<'a> {
     pub fn local_variables(self, pool: ConstantPool<'_>) -> impl Iterator<Item = LocalVariable> {
         self.attributes().find_all(pool, "LocalVariableTable").flat_map(rows::<10>).map(LocalVariable::from_row)
     }
+
+    /// The variables whose types are generic, each with its signature in the place of a descriptor.
+    pub fn generic_variables(self, pool: ConstantPool<'_>) -> impl Iterator<Item = LocalVariable> {
+        self.attributes().find_all(pool, "LocalVariableTypeTable").flat_map(rows::<10>).map(LocalVariable::from_row)
+    }
 }

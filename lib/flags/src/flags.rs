@@ -192,7 +192,10 @@ impl Flags {
         let ratio = |flag: Flag<u64>| if id == flag.into() { value.clone() } else { self.value(flag.into()) };
         let conflict = free_ratio_conflict(&ratio(flag::MinHeapFreeRatio), &ratio(flag::MaxHeapFreeRatio));
         let is_ratio = [flag::MinHeapFreeRatio.into(), flag::MaxHeapFreeRatio.into()].contains(&id);
-        conflict.filter(|_| is_ratio).map_or_else(|| self.store_in_range(id, value, origin), Err).map_err(SetError::OutOfRange)
+        conflict
+            .filter(|_| is_ratio)
+            .map_or_else(|| self.store_in_range(id, value, origin), Err)
+            .map_err(SetError::OutOfRange)
     }
 
     pub(crate) fn store_in_range(&self, id: FlagId, value: Value, origin: Origin) -> Result<(), String> {

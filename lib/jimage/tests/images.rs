@@ -57,16 +57,17 @@ fn names_what_is_wrong() {
 fn damage_gives_an_error_or_content_of_the_stated_size() {
     let config = Config { cases: 12, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     let edits = prop::collection::vec((any::<Index>(), any::<u8>()), 20_000);
-    let outcome = TestRunner::new(contextualize_config(config)).run(&(1..3usize, edits.no_shrink()), |(which, edits)| {
-        let mut bytes = IMAGES[which].clone();
-        edits.into_iter().for_each(|(place, value)| *place.get_mut(&mut bytes[28..]) = value);
-        let image = Image::new(&bytes).unwrap();
-        for entry in image.locations().flatten() {
-            prop_assert!(image.read(&entry).ok().is_none_or(|content| content.len() == entry.size));
-            let found = image.find(entry.module, &entry.path());
-            prop_assert!(!matches!(found, Err(Error::NotAnImage)));
-        }
-        Ok(())
-    });
+    let outcome =
+        TestRunner::new(contextualize_config(config)).run(&(1..3usize, edits.no_shrink()), |(which, edits)| {
+            let mut bytes = IMAGES[which].clone();
+            edits.into_iter().for_each(|(place, value)| *place.get_mut(&mut bytes[28..]) = value);
+            let image = Image::new(&bytes).unwrap();
+            for entry in image.locations().flatten() {
+                prop_assert!(image.read(&entry).ok().is_none_or(|content| content.len() == entry.size));
+                let found = image.find(entry.module, &entry.path());
+                prop_assert!(!matches!(found, Err(Error::NotAnImage)));
+            }
+            Ok(())
+        });
     outcome.unwrap();
 }

@@ -27,6 +27,7 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
         javac.arg(&built).args(arguments).assert().success();
     };
     javac(&["Changes.java", "../../programs/support/Check.java"]);
+    javac(&["-g", "Debugger.java", "Debuggee.java"]);
     // Debian's JaCoCo and Mockito read no newer class files.
     javac(&["--release", "8", "-cp", MOCKITO, "Mocks.java", "Probed.java"]);
     compile_c(&sources.join("probe.c"), "-shared", &built.join("libprobe.so"));
@@ -94,4 +95,29 @@ fn jacoco_records_the_same_coverage() {
     let expected = coverage(hotspot());
     assert!(!expected.is_empty());
     assert_eq!([coverage(merapi()), coverage(merapi())], [expected.clone(), expected]);
+}
+
+#[test]
+fn a_debugger_sees_what_it_sees_on_hotspot() {
+    let debug = |java: Command, mode: &[&str]| {
+        run(
+            hotspot(),
+            &["-XX:TieredStopAtLevel=1"],
+            &[&["Debugger", java.get_program().to_str().unwrap()], mode].concat(),
+            0,
+        )
+    };
+    let expected = debug(hotspot(), &[]);
+    assert!(
+        expected.contains("1099511627878 deep\n") && expected.contains("NullPointerException is caught at none"),
+        "{expected}"
+    );
+    for mode in MODES {
+        let actual = debug(merapi(), mode);
+        assert!(
+            actual == expected,
+            "under {mode:?}: {}",
+            similar::TextDiff::from_lines(&expected, &actual).unified_diff()
+        );
+    }
 }

@@ -35,7 +35,6 @@ fn options_whose_purpose_would_be_defeated_are_refused() {
     for (option, cause) in [
         ("-XX:StartFlightRecording", "no flight recorder"),
         ("-XX:StartFlightRecording:filename=run.jfr", "no flight recorder"),
-        ("-agentlib:jdwp=transport=dt_socket,server=y", "no debugger interface"),
     ] {
         merapi().args([option, "-version"]).assert().code(1).stderr(contains(cause));
     }

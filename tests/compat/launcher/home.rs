@@ -61,11 +61,17 @@ fn an_installed_home_runs_the_jdks_tools_on_merapi() {
 }
 
 #[test]
-fn jshell_evaluates_without_a_debugger() {
+fn jshell_evaluates_in_a_second_vm() {
     let home = installed_home();
     let mut jshell = tool(home.path(), "jshell");
-    jshell.arg(format!("-J-Djava.util.prefs.userRoot={}", home.path().display())).args(["-s", "-"]);
-    jshell.write_stdin("System.out.println(6 * 7)\n/exit\n").assert().success().stdout("42\n");
+    jshell.arg(format!("-J-Djava.util.prefs.userRoot={}", home.path().display())).args(["-s", "-R-Dx=6", "-"]);
+    jshell
+        .write_stdin(
+            "System.out.println(Integer.getInteger(\"x\") * 7 + System.getProperty(\"java.vm.name\"))\n/exit\n",
+        )
+        .assert()
+        .success()
+        .stdout("42Merapi 64-Bit Server VM\n");
 }
 
 #[test]

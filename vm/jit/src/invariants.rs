@@ -13,7 +13,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::code::Code;
 use crate::counters::{History, increment};
-use crate::registry::REGISTRY;
+use crate::registry::{REGISTRY, Registry};
 use crate::{frames, queue, report};
 
 /// How many subtypes are looked at for the only concrete one.
@@ -156,6 +156,19 @@ fn invalidate(thread: &mut Thread, broken: impl Fn(&Reliances) -> Dependents, di
     });
 }
 
+/// For a debugger, of whose events optimised code reports none.
+pub(crate) fn discard_optimized_code(stopped: &Stopped) {
+    discard_all(stopped, &mut REGISTRY.lock(), |code| code.optimized.is_some());
+}
+
+fn discard_all(stopped: &Stopped, registry: &mut Registry, is_invalid: impl Fn(&Code) -> bool + Copy) {
+    let invalid: Vec<_> = registry.all_current().filter(|code| is_invalid(code)).map(|code| code.label).collect();
+    invalid.into_iter().for_each(|label| _ = registry.discard(label));
+    registry.reliances.retain(|code| !is_invalid(code));
+    registry.invalidate_frozen_frames(is_invalid);
+    frames::deoptimize_on_return(stopped, is_invalid);
+}
+
 pub(crate) struct Watcher;
 
 impl Listener for Watcher {
@@ -179,11 +192,7 @@ impl Listener for Watcher {
             classes.iter().filter_map(|class| registry.reliances.by_class.get(class)?.get(&Invariant::NotRedefined));
         let relying: FxHashSet<_> = relying.flatten().map(|code| code.id).collect();
         let is_invalid = |code: &Code| is_first || relying.contains(&code.id) || classes.contains(&code.body.class());
-        let invalid: Vec<_> = registry.all_current().filter(|code| is_invalid(code)).map(|code| code.label).collect();
-        invalid.into_iter().for_each(|label| _ = registry.discard(label));
-        registry.reliances.retain(|code| !is_invalid(code));
-        registry.invalidate_frozen_frames(is_invalid);
-        frames::deoptimize_on_return(stopped, is_invalid);
+        discard_all(stopped, &mut registry, is_invalid);
     }
 
     fn classes_unloading(&self, _: &Stopped, classes: &[ClassRef]) {

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use merapi_flags::flag;
 use merapi_runtime::threading::lifecycle;
-use merapi_runtime::{BodyRef, Thread};
+use merapi_runtime::{BodyRef, Thread, debugging};
 use parking_lot::{Condvar, Mutex};
 
-use crate::compiler;
 use crate::counters::{Counts, History};
 use crate::settings::{SETTINGS, count};
+use crate::{compiler, invariants};
 
 const COMPILER_STACK_SIZE: usize = 16 << 20;
 
@@ -54,11 +54,17 @@ fn events_of(body: BodyRef) -> u32 {
 /// The caller has marked the method as queued. With `-Xbatch` this waits for the code.
 pub(crate) fn submit(thread: &mut Thread, body: BodyRef, osr_bci: Option<u32>) {
     let (waiter, done) = SETTINGS.is_blocking.then(mpsc::channel).unzip();
+    let task = Task { body, osr_bci, events: events_of(body), seen: Instant::now(), rate: f32::MAX, waiter };
+    // The method asks again later.
+    if debugging::is_engaged() {
+        return;
+    }
     let mut queue = QUEUE.lock();
-    queue.tasks.push(Task { body, osr_bci, events: events_of(body), seen: Instant::now(), rate: f32::MAX, waiter });
+    queue.tasks.push(task);
     if queue.idle_threads > 0 {
         WORK.notify_one();
     } else if queue.threads < count(flag::CICompilerCount) {
+        debugging::on_engaging(invariants::discard_optimized_code);
         match lifecycle::spawn_internal(&format!("CompilerThread{}", queue.threads), COMPILER_STACK_SIZE, compiler::run)
         {
             Ok(()) => queue.threads += 1,

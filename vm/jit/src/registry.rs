@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use merapi_baseline::profile::Profile;
 use merapi_optimizer::ir::Reason;
-use merapi_runtime::{BodyRef, Thread, code_cache};
+use merapi_runtime::{BodyRef, Thread, code_cache, debugging};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
@@ -90,6 +90,9 @@ impl Registry {
     }
 
     pub fn add(&mut self, code: Arc<Code>) {
+        if code.optimized.is_some() && debugging::is_engaged() {
+            return self.retired.push(code);
+        }
         let (body, replaces_baseline) = (code.body, code.optimized.is_some() && code.osr_bci.is_none());
         self.current.entry(body).or_default().push(code);
         self.choose_entry(body);

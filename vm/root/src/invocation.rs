@@ -151,6 +151,7 @@ fn attach_as(name: Option<&str>, group: usize, is_daemon: bool) -> Result<&'stat
         lifecycle::join_group(thread, object)
     });
     if named.is_ok() {
+        merapi_natives::agents::thread_attached(&mut thread);
         return Ok(thread.return_to_native());
     }
     thread.take_exception();

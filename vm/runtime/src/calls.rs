@@ -7,7 +7,7 @@ use merapi_layout::call::{LeafCall, RuntimeCall};
 use merapi_layout::meta::Meta;
 
 use crate::{Body, Class, ClassRef, Handle, JavaResult, JavaThread, Method, Thread};
-use crate::{exceptions, frames, linking, monitor, objects, safepoint};
+use crate::{debugging, exceptions, frames, linking, monitor, objects, safepoint};
 
 /// What a runtime stub calls.
 pub type Function = unsafe extern "C" fn(u64, u64, u64, &'static JavaThread) -> u64;
@@ -21,6 +21,9 @@ pub unsafe fn enter(thread: &'static JavaThread, work: impl FnOnce(&mut Thread) 
     // SAFETY: Java code runs in the running state, and outer tokens are all borrowed by calls that may collect.
     let thread = &mut unsafe { Thread::from_shared(thread) };
     thread.scope(work).unwrap_or_else(|_| {
+        if debugging::is_engaged() {
+            thread.scope(debugging::before_unwinding);
+        }
         frames::unwind(thread);
         0
     })
@@ -139,6 +142,7 @@ fn poll(thread: &mut Thread) -> JavaResult<()> {
 pub fn leaf(call: LeafCall) -> usize {
     extern "C" fn yield_to_safepoint(thread: &'static JavaThread) {
         safepoint::yield_now(thread);
+        thread.pause_while_suspended();
     }
     extern "C" fn float_remainder(dividend: f32, divisor: f32) -> f32 {
         dividend % divisor

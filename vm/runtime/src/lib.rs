@@ -9,6 +9,7 @@
 pub mod backtrace;
 pub mod calls;
 pub mod code_cache;
+pub mod debugging;
 pub mod exceptions;
 pub mod frames;
 pub mod gc;

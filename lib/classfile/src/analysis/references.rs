@@ -137,6 +137,16 @@ fn entry_states(pool: ConstantPool<'_>, code: Code<'_>, graph: &FlowGraph, entry
 
 impl ReferenceMaps {
     pub fn compute(pool: ConstantPool<'_>, code: Code<'_>, descriptor: &[u8], is_static: bool) -> Self {
+        Self::counting(0, pool, code, descriptor, is_static)
+    }
+
+    /// For a debugger, which may read a local that no instruction will.
+    pub fn with_dead_locals(pool: ConstantPool<'_>, code: Code<'_>, descriptor: &[u8], is_static: bool) -> Self {
+        Self::counting(u64::MAX, pool, code, descriptor, is_static)
+    }
+
+    /// `dead` is all ones if dead locals count.
+    fn counting(dead: u64, pool: ConstantPool<'_>, code: Code<'_>, descriptor: &[u8], is_static: bool) -> Self {
         let graph = FlowGraph::new(code);
         let liveness = Liveness::new(code, &graph);
         let entry = State::entry(code, descriptor, is_static);
@@ -152,7 +162,7 @@ impl ReferenceMaps {
                 let live = live_words.drain(live_words.len() - usize::from(local_words)..);
                 row.clear();
                 row.push(state.depth as u64);
-                row.extend(live.zip(state.locals.words()).map(|(live, references)| live & references));
+                row.extend(live.zip(state.locals.words()).map(|(live, references)| (live | dead) & references));
                 row.extend_from_slice(state.stack.words());
                 row_at[bci as usize] = numbers.get(&row).copied().unwrap_or_else(|| {
                     let number = numbers.len() as u16;

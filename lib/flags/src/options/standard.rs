@@ -3,7 +3,7 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 
-use super::{Agent, ExecutionMode, Parser, Sharing, Subject};
+use super::{Agent, ExecutionMode, Parser, Sharing, Subject, VmOptions};
 use crate::{Flag, Origin, Stop, Stream, after, flag, parse_size, split_at};
 
 /// Options that become numbered properties, which the class library reads as it builds the boot layer.
@@ -113,7 +113,7 @@ impl Parser<'_> {
 
     fn set_sharing(&mut self, sharing: Sharing) {
         self.claim(Subject::Sharing);
-        self.options.sharing = sharing;
+        self.options.sharing = if self.options.is_debuggable() { Sharing::Off } else { sharing };
     }
 
     fn apply_verbose(&mut self, subject: &str) -> Result<(), Stop> {
@@ -234,26 +234,23 @@ impl Parser<'_> {
             self.options.agents.push(Agent::Java(jar.to_owned()));
             self.append_numbered("jdk.module.addmods", "java.instrument".as_ref());
         } else if let Some(agent) = after(option, "-agentlib:") {
-            self.add_library_agent(split_at(agent, b'='))?;
+            self.add_library_agent(split_at(agent, b'='));
         } else if let Some(agent) = after(option, "-Xrun") {
-            self.add_library_agent(split_at(agent, b':'))?;
+            self.add_library_agent(split_at(agent, b':'));
         } else if let Some(agent) = after(option, "-agentpath:") {
             let (path, options) = split_at(agent, b'=');
             self.options.agents.push(Agent::Path { path: path.into(), options: options.map(OsString::from) });
         } else {
             return Ok(false);
         }
+        if self.options.is_debuggable() {
+            self.options.sharing = Sharing::Off;
+        }
         Ok(true)
     }
 
-    fn add_library_agent(&mut self, (name, options): (&OsStr, Option<&OsStr>)) -> Result<(), Stop> {
-        if name == "jdwp" {
-            return self.invalid(
-                "Error: The jdwp agent is refused: Merapi has no debugger interface, so no debugger could attach.",
-            );
-        }
+    fn add_library_agent(&mut self, (name, options): (&OsStr, Option<&OsStr>)) {
         self.options.agents.push(Agent::Library { name: name.to_owned(), options: options.map(OsString::from) });
-        Ok(())
     }
 
     fn patch_module(&mut self, patch: &OsStr) -> Result<(), Stop> {
@@ -313,5 +310,16 @@ impl Parser<'_> {
         self.claim(Subject::Property(key.to_owned()));
         self.put_property(key, value);
         Ok(())
+    }
+}
+
+impl VmOptions {
+    /// Whether the JDK's debugger agent is among the agents.
+    pub fn is_debuggable(&self) -> bool {
+        self.agents.iter().any(|agent| match agent {
+            Agent::Library { name, .. } => name == "jdwp",
+            Agent::Path { path, .. } => path.ends_with("libjdwp.so"),
+            Agent::Java(_) => false,
+        })
     }
 }

@@ -106,22 +106,25 @@ fn damaged_classes_are_refused_or_safe_to_analyse() {
     names.sort();
     let config = Config { cases: 60_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     let edits = prop::collection::vec((any::<Index>(), prop_oneof![any::<u8>(), 0..8u8, 0xa7..=0xa9u8]), 1..4);
-    let outcome = TestRunner::new(contextualize_config(config)).run(&(any::<Index>(), any::<bool>(), edits), |(name, is_old, edits)| {
-        let mut bytes = JDK[*name.get(&names)].clone();
-        let start = ClassFile::parse(&bytes, CHECKS).unwrap().pool_offsets.into_iter().max().unwrap() as usize;
-        // Nearly all damage to the pool is refused at once, so it gets only the third edit.
-        for ((place, value), start) in edits.into_iter().zip([start, start, 0]) {
-            *place.get_mut(&mut bytes[start..]) = value;
-        }
-        if is_old {
-            bytes[7] = 49;
-        }
-        if let Ok(class) = ClassFile::parse(&bytes, CHECKS)
-            && verify(&class, &Classes::new()).is_ok()
-        {
-            analyse(&class);
-        }
-        Ok(())
-    });
+    let outcome = TestRunner::new(contextualize_config(config)).run(
+        &(any::<Index>(), any::<bool>(), edits),
+        |(name, is_old, edits)| {
+            let mut bytes = JDK[*name.get(&names)].clone();
+            let start = ClassFile::parse(&bytes, CHECKS).unwrap().pool_offsets.into_iter().max().unwrap() as usize;
+            // Nearly all damage to the pool is refused at once, so it gets only the third edit.
+            for ((place, value), start) in edits.into_iter().zip([start, start, 0]) {
+                *place.get_mut(&mut bytes[start..]) = value;
+            }
+            if is_old {
+                bytes[7] = 49;
+            }
+            if let Ok(class) = ClassFile::parse(&bytes, CHECKS)
+                && verify(&class, &Classes::new()).is_ok()
+            {
+                analyse(&class);
+            }
+            Ok(())
+        },
+    );
     outcome.unwrap();
 }

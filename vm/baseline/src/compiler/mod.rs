@@ -16,7 +16,7 @@ use merapi_layout::link::{Link, LinkFlags};
 use merapi_layout::meta::Meta;
 use merapi_layout::thread::UNCHECKED_FRAME_SIZE;
 use merapi_runtime::code_cache::CodeBlob;
-use merapi_runtime::{BodyRef, MethodRef, Thread, linking};
+use merapi_runtime::{BodyRef, MethodRef, Thread, debugging, linking};
 use parking_lot::Mutex;
 
 use crate::assembler::Size::{U8, U32, Word};
@@ -177,6 +177,7 @@ impl Generator<Compiling<'_>> {
             }
             let (instruction, next) = Instruction::decode(bytecode, bci);
             self.tier.instruction = instruction;
+            self.watch_instruction(matches!(instruction, Instruction::Return(_)));
             self.compile_instruction(instruction, bci);
             if !instruction.falls_through() {
                 return;
@@ -286,6 +287,10 @@ impl Tier for Compiling<'_> {
         symbols::metadata(crate::array_class(element))
     }
 
+    fn watchers(g: &mut Generator<Self>) -> Mem {
+        symbols::metadata_word(&g.tier.body.watchers)
+    }
+
     fn drop_arguments(g: &mut Generator<Self>) {
         g.stack.drop_slots(g.tier.members.argument_slots(g.bci()));
         g.asm.load_address(OPERANDS, g.stack.top());
@@ -306,7 +311,7 @@ impl Tier for Compiling<'_> {
     }
 
     fn inline(g: &mut Generator<Self>, method: MethodRef) -> bool {
-        g.inline_trivial(method)
+        !debugging::is_possible() && g.inline_trivial(method)
     }
 
     fn branch(g: &mut Generator<Self>, comparison: Comparison, target: u32) {

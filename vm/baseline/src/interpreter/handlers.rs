@@ -7,6 +7,7 @@
 use merapi_classfile::{BinaryOp, Instruction, Kind, Literal, StackOp, opcode};
 use merapi_layout::link::{Link, LinkFlags};
 use merapi_layout::method::BodyHead;
+use merapi_runtime::Body;
 
 use super::copy::{self, COPY_SCALE, OPERAND, SECOND_OPERAND, SMALL_OPERAND, SWITCH_CASES};
 use super::forms::{self, Form};
@@ -82,6 +83,7 @@ impl Generator<Interpreting> {
 
     /// Returns whether the next instruction can follow.
     fn form(&mut self, form: Form) -> bool {
+        self.watch_instruction(matches!(form.instruction(), Some((Instruction::Return(_), _))));
         let Some((instruction, length)) = form.instruction() else {
             self.switch(form.opcode == opcode::TABLESWITCH);
             return false;
@@ -250,6 +252,10 @@ impl Tier for Interpreting {
     fn array_class(g: &mut Generator<Self>, _: Kind) -> Operand {
         g.load_signed_operand(SCRATCH);
         Mem::absolute(g.tier.tables.array_classes).indexed(SCRATCH, 2).into()
+    }
+
+    fn watchers(g: &mut Generator<Self>) -> Mem {
+        g.body_field(offset!(Body, watchers))
     }
 
     fn drop_arguments(g: &mut Generator<Self>) {

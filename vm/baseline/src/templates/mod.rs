@@ -10,6 +10,7 @@ mod intrinsics;
 mod links;
 mod objects;
 pub mod stack;
+mod watching;
 
 pub use calls::{linked_method, select_by_link, select_interface_method};
 pub use intrinsics::template_for;
@@ -51,6 +52,8 @@ pub trait Tier: Sized {
     fn link(g: &mut Generator<Self>, index: u16, usage: LinkFlags) -> (Mem, Link);
     /// The class of arrays of a primitive type, in 32 bits.
     fn array_class(g: &mut Generator<Self>, element: Kind) -> Operand;
+    /// The body's count of watchers.
+    fn watchers(g: &mut Generator<Self>) -> Mem;
     /// Pops the slots that a call or a `multianewarray` takes from the flushed stack, and points `OPERANDS` above them.
     fn drop_arguments(g: &mut Generator<Self>);
 
@@ -231,9 +234,13 @@ impl<T: Tier> Generator<T> {
     pub fn poll_and_count(&mut self, countdown: Mem) {
         let check = |g: &mut Self, slow| {
             g.asm.branch(Size::Word, SP, Test::Below, THREAD.at(offset!(ThreadHead, poll)), slow);
+            g.branch_if_calls_are_watched(slow);
             g.asm.count_down(countdown, slow);
         };
-        self.detour(check, |g| g.call_runtime(g.stubs.poll_or_countdown, &[], None));
+        self.detour(check, |g| {
+            g.report_if_entering();
+            g.call_runtime(g.stubs.poll_or_countdown, &[], None);
+        });
     }
 }
 

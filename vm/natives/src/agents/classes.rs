@@ -28,7 +28,7 @@ fn status(class: ClassRef) -> i32 {
     }
 }
 
-fn prepared(class: ClassRef) -> Outcome<ClassRef> {
+pub fn prepared(class: ClassRef) -> Outcome<ClassRef> {
     require(status(class) != 0, Error::CLASS_NOT_PREPARED).map(|()| class)
 }
 
@@ -101,6 +101,13 @@ functions! {
         let mut header = Reader::new(class.bytes());
         minor.set(header.u32().and(header.u16()).ok_or(Error::ABSENT_INFORMATION)?.into())?;
         major.set(class.major_version().into())
+    }
+    3 GetAllModules => |_, (thread, results), count: Out<i32>, array: Out<*mut JniRef>| {
+        let mut modules: Vec<_> = Loader::all().into_iter().flat_map(Loader::all_packages).map(|it| it.module()).collect();
+        modules.extend(Loader::all().into_iter().map(Loader::unnamed_module));
+        modules.sort_by_key(|&module| std::ptr::from_ref(module));
+        modules.dedup_by(|a, b| a.is(b));
+        results.hand_over(&Vec::from_iter(modules.iter().filter_map(|module| module.object(thread))), count, array)
     }
     40 GetNamedModule => |_, (thread, results), loader: Option<Handle>, package: &CStr, module: Out<JniRef>| {
         let found = loader_of(loader)?.find_package(package.to_bytes()).map(|package| package.module());

@@ -6,12 +6,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use bitflags::bitflags;
+use merapi_runtime::debugging;
 use merapi_runtime::loading::redefinition;
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
 use super::events::{self, Subscriptions};
 use super::interface::{Error, Out, Outcome, TABLE, require};
+use super::tags::Tags;
 
 const VERSION_BASE: i32 = 0x3000_0000;
 const VERSION_MAJOR_SHIFT: u32 = 16;
@@ -58,6 +60,32 @@ bitflags! {
         const RETRANSFORM = 1 << 37;
         const RETRANSFORM_ANY = 1 << 38;
         const HEAP_EXHAUSTION_EVENTS = 1 << 39;
+
+        const TAGS = 1;
+        const OWNED_MONITORS = 1 << 5;
+        const CONTENDED_MONITOR = 1 << 6;
+        const SIGNAL = 1 << 10;
+        const LOCALS = 1 << 14;
+        const STEP_EVENTS = 1 << 16;
+        const EXCEPTION_EVENTS = 1 << 17;
+        const FRAME_POP_EVENTS = 1 << 18;
+        const BREAKPOINT_EVENTS = 1 << 19;
+        const SUSPEND = 1 << 20;
+        const METHOD_ENTRY_EVENTS = 1 << 24;
+        const METHOD_EXIT_EVENTS = 1 << 25;
+        const MONITOR_EVENTS = 1 << 28;
+        const OBJECT_FREE_EVENTS = 1 << 32;
+        const VIRTUAL_THREADS = 1 << 44;
+    }
+}
+
+impl Capabilities {
+    /// The JDK's debugger agent insists on some that Merapi has only in part, so only a debuggable VM offers them.
+    fn potential() -> Self {
+        let events = Self::STEP_EVENTS | Self::EXCEPTION_EVENTS | Self::FRAME_POP_EVENTS | Self::BREAKPOINT_EVENTS;
+        let calls = Self::METHOD_ENTRY_EVENTS | Self::METHOD_EXIT_EVENTS;
+        let partial = Self::TAGS | Self::OBJECT_FREE_EVENTS | Self::MONITOR_EVENTS | Self::VIRTUAL_THREADS;
+        if debugging::is_possible() { Self::all() } else { Self::all() - events - calls - partial - Self::LOCALS }
     }
 }
 
@@ -77,6 +105,7 @@ pub struct Environment {
     /// By the address of the thread.
     pub thread_storage: Mutex<FxHashMap<usize, usize>>,
     pub subscriptions: Mutex<Subscriptions>,
+    pub tags: Mutex<Tags>,
     pub native_method_prefixes: Mutex<Vec<CString>>,
 }
 
@@ -122,11 +151,12 @@ impl Environment {
 functions! {
     88 GetVersionNumber => |_, _, version: Out<i32>| { version.set(own_version()) }
     133 GetPhase => |_, _, current: Out<i32>| { current.set(phase() as i32) }
-    140 GetPotentialCapabilities => |_, _, set: Out<CapabilitySet>| { set.set(CapabilitySet(Capabilities::all().bits(), 0)) }
+    140 GetPotentialCapabilities => |_, _, set: Out<CapabilitySet>| { set.set(CapabilitySet(Capabilities::potential().bits(), 0)) }
     89 GetCapabilities => |own, _, set: Out<CapabilitySet>| { set.set(CapabilitySet(own.capabilities.load(Acquire), 0)) }
     142 AddCapabilities => |own, _, set: Option<&CapabilitySet>| {
         require_on_load_or_live()?;
-        let wanted = Capabilities::from_bits(set.ok_or(Error::NULL_POINTER)?.0).ok_or(Error::NOT_AVAILABLE)?;
+        let wanted = Capabilities::from_bits_retain(set.ok_or(Error::NULL_POINTER)?.0);
+        require(Capabilities::potential().contains(wanted), Error::NOT_AVAILABLE)?;
         if wanted.intersects(Capabilities::REDEFINE | Capabilities::RETRANSFORM) {
             redefinition::expect();
         }

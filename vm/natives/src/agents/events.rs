@@ -5,17 +5,17 @@ use std::ffi::{CString, c_char, c_void};
 use merapi_runtime::gc::statistics;
 use merapi_runtime::hooks::{self, Agents, Transformed};
 use merapi_runtime::loading::define::Definition;
-use merapi_runtime::threading::lifecycle;
-use merapi_runtime::{ClassRef, Handle, Thread, exceptions};
+use merapi_runtime::{ClassRef, Handle, JavaThread, Thread, exceptions};
 use rustc_hash::FxHashMap;
 
 use super::environment::{Capabilities, Environment, Phase, environments, phase, require_on_load_or_live};
-use super::instrumentation;
 use super::interface::{Error, Outcome, Parameter, ThreadObject, in_vm, require};
+use super::threads::alive;
+use super::{breakpoints, instrumentation, tags};
 use crate::entry::{Env, JniRef};
 
 const FIRST_EVENT: i32 = 50;
-const EVENT_COUNT: usize = 37;
+const EVENT_COUNT: usize = 39;
 
 /// The flags of `ResourceExhausted`.
 const WILL_THROW: i32 = 1;
@@ -31,9 +31,17 @@ pub enum Event {
     ClassLoad = 55,
     ClassPrepare = 56,
     VmStart = 57,
+    Exception = 58,
+    ExceptionCatch = 59,
+    SingleStep = 60,
+    FramePop = 61,
+    Breakpoint = 62,
+    MethodEntry = 65,
+    MethodExit = 66,
     ResourceExhausted = 80,
     CollectionStart = 81,
     CollectionFinish = 82,
+    ObjectFree = 83,
 }
 
 pub struct Subscriptions {
@@ -62,6 +70,12 @@ pub fn subscribers(event: Event, thread: usize) -> Vec<(&'static Environment, us
     environments().into_iter().filter_map(|environment| Some((environment, callback_of(environment)?))).collect()
 }
 
+/// Whether any agent has enabled one of these on any thread.
+pub fn is_any_enabled(events: &[Event]) -> bool {
+    let wanted = events.iter().fold(0, |bits, &event| bits | 1 << (event as i32 - FIRST_EVENT));
+    environments().iter().any(|it| it.subscriptions.lock().enabled.values().any(|events| events & wanted != 0))
+}
+
 /// Hides the pending exception from `work`, and drops any that `work` leaves.
 pub fn without_exceptions<R>(thread: &mut Thread, work: impl FnOnce(&mut Thread) -> R) -> R {
     let pending = thread.take_exception();
@@ -82,6 +96,7 @@ pub fn call_agent<const N: usize>(
         let references = objects.map(|object| JniRef::local(object.map(|object| thread.handle_raw(object.raw()))));
         let env = thread.shared();
         without_exceptions(thread, |thread| thread.in_native(|| call(env, references)));
+        thread.pause_while_suspended();
     });
 }
 
@@ -111,7 +126,13 @@ pub fn vm_started(thread: &mut Thread) {
 }
 
 pub fn vm_initialized(thread: &mut Thread) {
+    breakpoints::follow_subscriptions(thread);
     post(thread, Event::VmInit, None);
+    post(thread, Event::ThreadStart, None);
+}
+
+/// For a thread that `Thread.start` did not start.
+pub fn thread_attached(thread: &mut Thread) {
     post(thread, Event::ThreadStart, None);
 }
 
@@ -124,6 +145,8 @@ struct Hooks;
 pub fn install_hooks() {
     hooks::set_agents(&Hooks);
     hooks::add_listener(&instrumentation::Unloading);
+    hooks::add_listener(&breakpoints::Obsolescence);
+    statistics::observe(|_| tags::sweep());
     statistics::observe(|_| post_while_stopped(Event::CollectionFinish));
 }
 
@@ -154,6 +177,8 @@ impl Agents for Hooks {
             environment.thread_storage.lock().remove(&thread.address());
             environment.subscriptions.lock().enabled.remove(&thread.address());
         }
+        breakpoints::forget_frame_pops(thread.address());
+        breakpoints::follow_subscriptions(thread);
     }
 
     fn memory_exhausted(&self, thread: &mut Thread, message: &str) {
@@ -183,9 +208,19 @@ fn check_event(environment: &Environment, event: i32, is_enabling: bool) -> Outc
     const DYNAMIC_CODE_GENERATED: i32 = 70;
     const DATA_DUMP_REQUEST: i32 = 71;
     match event {
-        72 | 77..=79 | 85 | ..FIRST_EVENT | 87.. => Err(Error::INVALID_EVENT_TYPE),
+        72 | 77..=79 | 85 | ..FIRST_EVENT | 89.. => Err(Error::INVALID_EVENT_TYPE),
         _ if !is_enabling || event <= Event::VmStart as i32 || event == Event::ResourceExhausted as i32 => Ok(()),
         DYNAMIC_CODE_GENERATED | DATA_DUMP_REQUEST => Err(Error::NOT_AVAILABLE),
+        58 | 59 => environment.require(Capabilities::EXCEPTION_EVENTS),
+        60 => environment.require(Capabilities::STEP_EVENTS),
+        61 => environment.require(Capabilities::FRAME_POP_EVENTS),
+        62 => environment.require(Capabilities::BREAKPOINT_EVENTS),
+        65 => environment.require(Capabilities::METHOD_ENTRY_EVENTS),
+        66 => environment.require(Capabilities::METHOD_EXIT_EVENTS),
+        73..=76 => environment.require(Capabilities::MONITOR_EVENTS).and(Err(Error::NOT_AVAILABLE)),
+        83 => environment.require(Capabilities::OBJECT_FREE_EVENTS),
+        // Agents see only carrier threads.
+        87 | 88 => environment.require(Capabilities::VIRTUAL_THREADS),
         81 | 82 => environment.require(Capabilities::COLLECTION_EVENTS),
         _ => Err(Error::MUST_POSSESS_CAPABILITY),
     }
@@ -210,13 +245,16 @@ functions! {
             *events = *events & !(1 << bit) | (mode as u64) << bit;
             Ok(())
         };
-        if only_on == JniRef::NULL {
+        let is_for_debugger = breakpoints::EVENTS.iter().any(|&it| it as i32 == event);
+        if only_on == JniRef::NULL && (!is_for_debugger || phase() == Phase::OnLoad) {
             return set(0);
         }
         in_vm(|thread, _| {
             // SAFETY: JVMTI requires a valid reference.
-            let ThreadObject(object) = unsafe { ThreadObject::decode(only_on, thread) }?;
-            set(lifecycle::of(object).ok_or(Error::THREAD_NOT_ALIVE)?.address())
+            let subject = (only_on != JniRef::NULL).then(|| unsafe { ThreadObject::decode(only_on, thread) }).transpose()?;
+            set(subject.as_ref().map(alive).transpose()?.map_or(0, JavaThread::address))?;
+            breakpoints::follow_subscriptions(thread);
+            Ok(())
         })
     }
 }

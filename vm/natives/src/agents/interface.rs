@@ -32,7 +32,10 @@ macro_rules! errors {
 pub struct Error(pub u32);
 
 errors! {
-    NONE = 0, INVALID_THREAD = 10, INVALID_PRIORITY = 12, THREAD_NOT_ALIVE = 15, INVALID_OBJECT = 20, INVALID_CLASS = 21,
+    NONE = 0, INVALID_THREAD = 10, INVALID_THREAD_GROUP = 11, INVALID_PRIORITY = 12, THREAD_NOT_SUSPENDED = 13,
+    THREAD_SUSPENDED = 14, THREAD_NOT_ALIVE = 15, INVALID_LOCATION = 24, OPAQUE_FRAME = 32, TYPE_MISMATCH = 34,
+    INVALID_SLOT = 35, DUPLICATE = 40, NOT_FOUND = 41,
+    INVALID_OBJECT = 20, INVALID_CLASS = 21,
     CLASS_NOT_PREPARED = 22, INVALID_METHODID = 23, INVALID_FIELDID = 25, NO_MORE_FRAMES = 31, INVALID_MONITOR = 50,
     NOT_MONITOR_OWNER = 51, INVALID_CLASS_FORMAT = 60, FAILS_VERIFICATION = 62,
     UNSUPPORTED_REDEFINITION_METHOD_ADDED = 63, UNSUPPORTED_REDEFINITION_SCHEMA_CHANGED = 64,
@@ -47,10 +50,8 @@ errors! {
 
 /// Those that Merapi never returns, but that agents may ask it to name.
 #[rustfmt::skip]
-const OTHER_ERRORS: [(u32, &str); 15] = [
-    (11, "INVALID_THREAD_GROUP"), (13, "THREAD_NOT_SUSPENDED"), (14, "THREAD_SUSPENDED"), (24, "INVALID_LOCATION"),
-    (26, "INVALID_MODULE"), (32, "OPAQUE_FRAME"), (34, "TYPE_MISMATCH"), (35, "INVALID_SLOT"), (40, "DUPLICATE"),
-    (41, "NOT_FOUND"), (52, "INTERRUPT"), (61, "CIRCULAR_CLASS_DEFINITION"), (65, "INVALID_TYPESTATE"),
+const OTHER_ERRORS: [(u32, &str); 6] = [
+    (26, "INVALID_MODULE"), (52, "INTERRUPT"), (61, "CIRCULAR_CLASS_DEFINITION"), (65, "INVALID_TYPESTATE"),
     (80, "UNMODIFIABLE_MODULE"), (111, "ACCESS_DENIED"),
 ];
 
@@ -174,6 +175,9 @@ macro_rules! parameters {
 
 parameters! {
     [i32]: |raw: i32, _| Ok(raw);
+    [i64]: |raw: i64, _| Ok(raw);
+    [f32]: |raw: f32, _| Ok(raw);
+    [f64]: |raw: f64, _| Ok(raw);
     [usize]: |raw: usize, _| Ok(raw);
     <T> [*const T]: |raw: Self, _| Ok(raw);
     <T> [Out<T>]: |raw: Self, _| Ok(raw);
@@ -261,8 +265,8 @@ macro_rules! functions {
 }
 
 const TABLE_LENGTH: usize = 156;
-/// The functions that need no capability and that Merapi lacks. All others that it lacks need one that it refuses.
-const UNAVAILABLE: [usize; 14] = [3, 13, 14, 15, 94, 95, 96, 97, 98, 99, 120, 121, 138, 150];
+/// The functions that Merapi lacks, and that need no capability or only tags. The others need one that it refuses.
+const UNAVAILABLE: [usize; 16] = [94, 95, 96, 97, 98, 99, 109, 110, 111, 112, 115, 116, 120, 121, 138, 150];
 
 extern "C" fn refuse<const ERROR: u32>() -> u32 {
     ERROR
@@ -274,6 +278,11 @@ pub static TABLE: LazyLock<[usize; TABLE_LENGTH]> = LazyLock::new(|| {
     let unavailable = UNAVAILABLE.map(|number| (number, refuse::<{ Error::NOT_AVAILABLE.0 }> as *const ()));
     let parts = [
         &unavailable,
+        breakpoints::FUNCTIONS,
+        groups::FUNCTIONS,
+        locals::FUNCTIONS,
+        suspension::FUNCTIONS,
+        tags::FUNCTIONS,
         classes::FUNCTIONS,
         environment::FUNCTIONS,
         events::FUNCTIONS,

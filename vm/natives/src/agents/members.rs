@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use merapi_classfile::{Attributes, Code, FieldAccess, MethodAccess};
+use merapi_classfile::{Attributes, Code, FieldAccess, LocalVariable, MethodAccess};
 use merapi_runtime::{ClassRef, FieldRef, MethodRef};
 
 use super::environment::{Capabilities, Environment};
@@ -17,6 +17,17 @@ type Text = Out<*mut c_char>;
 pub struct LineNumberEntry {
     start: i64,
     line: i32,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct LocalVariableEntry {
+    start: i64,
+    length: i32,
+    name: *mut c_char,
+    descriptor: *mut c_char,
+    generic_signature: *mut c_char,
+    slot: i32,
 }
 
 fn names(class: ClassRef, attributes: Attributes<'_>, plain: [(&[u8], Text); 2], generic: Text) -> Outcome {
@@ -57,6 +68,23 @@ functions! {
         let lines: Vec<_> = lines.map(|it| LineNumberEntry { start: it.start.into(), line: it.line.into() }).collect();
         require(!lines.is_empty(), Error::ABSENT_INFORMATION)?;
         hand_over(&lines, count, table)
+    }
+    72 GetLocalVariableTable => |own, (_, _), method: MethodRef, count: Out<i32>, table: Out<*mut LocalVariableEntry>| {
+        own.require(Capabilities::LOCALS)?;
+        let (code, pool) = (code_of(method)?.ok_or(Error::ABSENT_INFORMATION)?, method.class().pool());
+        code.attributes().find(pool, "LocalVariableTable").ok_or(Error::ABSENT_INFORMATION)?;
+        let entry = |it: LocalVariable| {
+            let generic = code.generic_variables(pool).find(|other| (other.start, other.slot) == (it.start, it.slot));
+            Ok(LocalVariableEntry {
+                start: it.start.into(),
+                length: (it.end - it.start) as i32,
+                name: optional_c_string(pool.try_utf8(it.name_index))?,
+                descriptor: optional_c_string(pool.try_utf8(it.descriptor_index))?,
+                generic_signature: optional_c_string(generic.and_then(|it| pool.try_utf8(it.descriptor_index)))?,
+                slot: it.slot.into(),
+            })
+        };
+        hand_over(&code.local_variables(pool).map(entry).collect::<Outcome<Vec<_>>>()?, count, table)
     }
     71 GetMethodLocation => |_, (_, _), method: MethodRef, start: Out<i64>, end: Out<i64>| {
         let length = code_of(method)?.map_or(0, |code| code.bytecode().len() as i64);

@@ -4,13 +4,18 @@
 #[macro_use]
 mod interface;
 
+mod breakpoints;
 mod classes;
 mod environment;
 mod events;
+mod groups;
 mod instrumentation;
+mod locals;
 mod members;
 mod raw_monitors;
+mod suspension;
 mod system;
+mod tags;
 mod threads;
 
 use std::ffi::{CStr, CString, OsStr, c_char, c_void};
@@ -19,6 +24,7 @@ use std::path::Path;
 
 pub use environment::new_environment;
 use environment::{Phase, set_phase};
+pub use events::thread_attached;
 pub(crate) use instrumentation::unprefixed;
 use jni_sys::JavaVM;
 use merapi_flags::Agent;

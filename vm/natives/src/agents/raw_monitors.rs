@@ -1,8 +1,10 @@
-//! Monitors for an agent's own data. They never involve the VM, so they work on any thread and in any callback.
+//! Monitors for an agent's own data. They never enter the VM, so they work on any thread and in any callback.
 
 use std::ffi::c_char;
 use std::time::Duration;
 
+use merapi_layout::thread::state::NATIVE;
+use merapi_runtime::JavaThread;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::environment::Environment;
@@ -27,8 +29,15 @@ fn current() -> libc::pthread_t {
 }
 
 impl RawMonitor {
+    /// A thread that is suspended meanwhile waits for its resumption without the monitor.
     fn enter(&self, mut state: MutexGuard<'_, State>, entries: usize) {
-        self.released.wait_while(&mut state, |state| state.entries != 0 && state.owner != current());
+        loop {
+            self.released.wait_while(&mut state, |state| state.entries != 0 && state.owner != current());
+            let suspended = JavaThread::current().filter(|it| it.is_suspended() && it.state() == NATIVE);
+            let Some(thread) = suspended.filter(|_| state.entries == 0) else { break };
+            self.released.notify_one();
+            MutexGuard::unlocked(&mut state, || thread.pause_while_suspended());
+        }
         (state.owner, state.entries) = (current(), state.entries + entries);
     }
 }

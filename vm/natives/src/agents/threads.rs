@@ -9,7 +9,7 @@ use merapi_runtime::threading::lifecycle;
 use merapi_runtime::threading::waiting::Status;
 use merapi_runtime::{Handle, JavaThread, Reference, Thread, known, strings};
 
-use super::environment::Environment;
+use super::environment::{Capabilities, Environment};
 use super::events;
 use super::interface::{Error, Out, Outcome, Parameter, Results, ThreadObject, allocate, c_string, given, require};
 use crate::entry::{Env, JniRef};
@@ -32,8 +32,8 @@ pub struct ThreadInfo {
 
 #[repr(C)]
 pub struct FrameInfo {
-    method: usize,
-    location: i64,
+    pub method: usize,
+    pub location: i64,
 }
 
 impl From<&Activation> for FrameInfo {
@@ -67,18 +67,18 @@ fn state_of(current: &Thread, object: Handle) -> i32 {
     extras.into_iter().filter(|(holds, _)| *holds).fold(status, |state, (_, bit)| state | bit)
 }
 
-fn alive(ThreadObject(object): &ThreadObject) -> Outcome<&'static JavaThread> {
+pub fn alive(ThreadObject(object): &ThreadObject) -> Outcome<&'static JavaThread> {
     lifecycle::of(*object).ok_or(Error::THREAD_NOT_ALIVE)
 }
 
-fn stack_of(thread: &mut Thread, owner: &ThreadObject, limit: usize) -> Outcome<Vec<Activation>> {
+pub fn stack_of(thread: &mut Thread, owner: &ThreadObject, limit: usize) -> Outcome<Vec<Activation>> {
     if alive(owner)?.address() == thread.address() {
         return Ok(activations_of(thread, thread, limit));
     }
     while_stopped(thread, |thread, _| Ok(activations_of(thread, alive(owner)?, limit)))
 }
 
-fn count_of(count: i32) -> Outcome<usize> {
+pub fn count_of(count: i32) -> Outcome<usize> {
     usize::try_from(count).map_err(|_| Error::ILLEGAL_ARGUMENT)
 }
 
@@ -123,6 +123,18 @@ functions! {
         let (priority, is_daemon) = (fields::PRIORITY.read(object), fields::DAEMON.read(object) != 0);
         info.set(ThreadInfo { name: c_string(&name)?, priority, is_daemon, group: JniRef::NULL, context_loader: JniRef::NULL })
     }
+    10 GetOwnedMonitorInfo => |own, (thread, results), subject: ThreadObject, count: Out<i32>, array: Out<*mut JniRef>| {
+        own.require(Capabilities::OWNED_MONITORS)?;
+        let owned: Outcome<Vec<_>> = while_stopped(thread, |thread, _| {
+            let other = alive(&subject)?;
+            Ok(other.locked_objects().filter(|&it| Some(it) != other.awaited_monitor()).map(|it| thread.handle_raw(it)).collect())
+        });
+        results.hand_over(&owned?, count, array)
+    }
+    11 GetCurrentContendedMonitor => |own, (thread, results), subject: ThreadObject, monitor: Out<JniRef>| {
+        own.require(Capabilities::CONTENDED_MONITOR)?;
+        results.set(monitor, alive(&subject)?.awaited_monitor().map(|it| thread.handle_raw(it)))
+    }
     12 RunAgentThread => |own, (thread, _), object: ThreadObject, function: usize, argument: usize, priority: i32| {
         type Start = unsafe extern "C" fn(&Environment, Env, *mut c_void);
         require(function != 0, Error::NULL_POINTER)?;
@@ -132,7 +144,11 @@ functions! {
         fields::DAEMON.write(object.0, 1);
         // SAFETY: JVMTI gives the function this signature.
         let run = move |env, _| unsafe { std::mem::transmute::<usize, Start>(function)(own, env, argument as *mut c_void) };
-        lifecycle::spawn(thread, object.0, move |thread| events::call_agent(thread, [], run)).map_err(|_| Error::OUT_OF_MEMORY)
+        let start = move |thread: &mut Thread| {
+            events::thread_attached(thread);
+            events::call_agent(thread, [], run);
+        };
+        lifecycle::spawn(thread, object.0, start).map_err(|_| Error::OUT_OF_MEMORY)
     }
     102 GetThreadLocalStorage => |own, (_, _), subject: ThreadObject, data: Out<usize>| {
         data.set(own.thread_storage.lock().get(&alive(&subject)?.address()).copied().unwrap_or(0))

@@ -18,6 +18,8 @@ const DYNAMIC_VERSION: u16 = 51;
 pub struct Body {
     /// The countdowns start at zero, so the tiering policy hears of the first call.
     pub head: BodyHead,
+    /// How many breakpoints and the like want a [debugger](crate::debugging) told of each instruction.
+    pub watchers: AtomicU32,
     version: &'static Version,
     code: Code<'static>,
     call_site_bcis: MetaSlice<u32>,
@@ -62,7 +64,14 @@ impl Body {
             tiering_data: AtomicU32::new(0),
         };
         let (call_site_bcis, counts_monitors) = (arena.copy(&call_site_bcis), counting.is_some());
-        let body = arena.put(Self { head, version: class.version(), code, call_site_bcis, counts_monitors });
+        let body = arena.put(Self {
+            head,
+            watchers: AtomicU32::new(0),
+            version: class.version(),
+            code,
+            call_site_bcis,
+            counts_monitors,
+        });
         Self::from_head(method.head.body.publish(body.head_pointer()))
     }
 

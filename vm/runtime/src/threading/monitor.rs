@@ -183,6 +183,7 @@ fn lock_queued(thread: &mut Thread, object: Handle) {
                 shared.wakeup.wait(None);
             }
         });
+        shared.pause_while_suspended();
         if try_lock(object.raw()) || spin(object.raw()) {
             let (hash, queues) = queues_of(thread, object.raw());
             queues.pass_on_contention(hash, object.raw());

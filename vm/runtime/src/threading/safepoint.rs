@@ -127,12 +127,9 @@ fn wait_blocked(thread: &JavaThread, condition: impl Fn() -> bool) {
 
 /// What a failed poll in Java code does about other threads: stops for a safepoint, stays suspended, or throws.
 pub fn answer_requests(thread: &mut Thread) -> JavaResult<()> {
-    let is_suspended = || thread.requests.load(Ordering::SeqCst) & request::SUSPEND != 0;
-    if is_suspended() {
-        wait_blocked(thread, is_suspended);
-    }
     let has_faulted = thread.requests.fetch_and(!request::MEMORY_FAULT, Ordering::SeqCst) & request::MEMORY_FAULT != 0;
     yield_now(thread);
+    thread.pause_while_suspended();
     if has_faulted {
         let message = "a fault occurred in an unsafe memory access operation";
         return Err(crate::exceptions::throw(thread, "java/lang/InternalError", message));
@@ -169,13 +166,26 @@ impl JavaThread {
         self.request(request::MEMORY_FAULT);
     }
 
-    /// `Thread.suspend`: the thread waits at its next poll until it is resumed.
+    /// `Thread.suspend`: the thread waits at its next poll, or when it leaves native code or a wait, until it is resumed.
     pub fn suspend(&self) {
         self.request(request::SUSPEND);
     }
 
     pub fn is_suspended(&self) -> bool {
         self.requests.load(Ordering::SeqCst) & request::SUSPEND != 0
+    }
+
+    /// For the current thread, running or in native code, and holding none of the VM's locks.
+    #[inline]
+    pub fn pause_while_suspended(&self) {
+        while self.is_suspended() {
+            if self.state() == state::RUNNING {
+                wait_blocked(self, || self.is_suspended());
+                yield_now(self);
+            } else {
+                RELEASE.1.wait_while(&mut RELEASE.0.lock(), |()| self.is_suspended());
+            }
+        }
     }
 
     pub fn resume(&self) {

@@ -86,6 +86,7 @@ impl Thread {
                 remaining => self.blocked(|| shared.wakeup.wait(remaining)),
             }
         }
+        shared.pause_while_suspended();
     }
 
     /// `Thread.sleep`
@@ -109,6 +110,7 @@ impl Thread {
         shared.statistics.times_waited.fetch_add(1, Ordering::Relaxed);
         self.set_status(if timeout.is_some() { Status::ParkedTimed } else { Status::Parked });
         self.blocked(|| shared.permit.wait(timeout));
+        shared.pause_while_suspended();
         self.set_status(Status::Runnable);
     }
 }
