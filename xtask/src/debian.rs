@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
 pub const JDK: &str = "openjdk-17-jdk-headless";
+pub const JDK_17_HOME: &str = "/usr/lib/jvm/java-17-openjdk-amd64";
 pub const FOR_TESTS: &[&str] = &[
     JDK,
     "gcc",
@@ -19,6 +20,7 @@ pub const FOR_TESTS: &[&str] = &[
     "libmockito-java",
     "openjdk-17-jre",
     "python3-jpype",
+    "qemu-user",
     "tmux",
     "visualvm",
     "xvfb",
@@ -27,7 +29,7 @@ pub const JARS: &str = "/usr/share/java";
 
 /// The JDK whose HotSpot is the reference.
 pub fn jdk() -> PathBuf {
-    env::var_os("MERAPI_JDK").unwrap_or("/usr/lib/jvm/java-17-openjdk-amd64".into()).into()
+    env::var_os("MERAPI_JDK").unwrap_or(JDK_17_HOME.into()).into()
 }
 
 /// Installs those of the packages that are missing, and says so.

@@ -9,7 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use bytemuck::{Pod, Zeroable};
-use memmap2::Mmap;
+use memmap2::{Advice, Mmap, UncheckedAdvice};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
@@ -110,6 +110,19 @@ impl Entry {
         postcard::from_bytes(self.bytes(piece)?).ok()
     }
 
+    /// Maps the piece's pages at once, since all of it is about to be read.
+    pub fn prefault(&self, piece: Piece) {
+        let length = self.bytes.len().saturating_sub(piece.offset as usize).min(piece.length as usize);
+        // It is only a hint.
+        let _ = (length > 0).then(|| self.bytes.advise_range(Advice::PopulateRead, piece.offset as usize, length));
+    }
+
+    /// Stops the pages that have been read from counting as the process's memory, until they are read again.
+    pub fn release_pages(&self) {
+        // SAFETY: the mapping is of a file that never changes, so its contents stay as they are.
+        let _ = unsafe { self.bytes.unchecked_advise(UncheckedAdvice::DontNeed) };
+    }
+
     pub fn section(&self, name: &str) -> Option<Piece> {
         self.index.sections.iter().find(|(own, _)| own == name).map(|&(_, piece)| piece)
     }
@@ -118,6 +131,17 @@ impl Entry {
 /// The bytes that [`Entry::value`] reads.
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_allocvec(value).expect("the value has a known length")
+}
+
+pub fn append_encoded(bytes: &mut Vec<u8>, value: &impl Serialize) {
+    *bytes = postcard::to_extend(value, std::mem::take(bytes)).expect("the value has a known length");
+}
+
+/// Takes an encoded value off the front of `bytes`.
+pub fn decode_next<'b, T: Deserialize<'b>>(bytes: &mut &'b [u8]) -> Option<T> {
+    let (value, rest) = postcard::take_from_bytes(bytes).ok()?;
+    *bytes = rest;
+    Some(value)
 }
 
 /// An entry being written. The first error is kept for [`Builder::publish`], and nothing is written after it.
@@ -173,9 +197,24 @@ impl Builder {
         self.add(&encode(value))
     }
 
-    /// Lets [`Entry::section`] find a piece.
-    pub fn name(&mut self, name: &str, piece: Piece) {
+    /// Adds a value that [`Entry::section`] can find.
+    pub fn add_section(&mut self, name: &str, value: &impl Serialize) {
+        let piece = self.add_value(value);
         self.index.sections.push((name.to_owned(), piece));
+    }
+
+    /// Copies a section of an older entry, if it is there and whole. It must refer to no other piece.
+    pub fn carry_section(&mut self, from: &Entry, name: &str) {
+        let piece = from.section(name).and_then(|piece| self.carry_over(from, piece));
+        self.index.sections.extend(piece.map(|piece| (name.to_owned(), piece)));
+    }
+
+    /// Makes a builder to which nothing has been added hold all that `entry` does.
+    pub fn continuing(mut self, entry: &Entry) -> Self {
+        self.add(&entry.bytes[self.length..]);
+        self.index.sections.clone_from(&entry.index.sections);
+        self.index.description.clone_from(&entry.index.description);
+        self
     }
 
     /// Puts the file in place with these permissions, and returns its size. It is not synced: after a power failure

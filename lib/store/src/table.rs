@@ -32,8 +32,7 @@ impl<'e, V: Pod> Table<'e, V> {
         rows.sort_by_key(|&(key, _)| key);
         let (keys, values): (Vec<Key>, Vec<V>) = rows.into_iter().unzip();
         let pieces = [builder.add(bytemuck::cast_slice(&keys)), builder.add(bytemuck::cast_slice(&values))];
-        let pieces = builder.add_value(&pieces);
-        builder.name(name, pieces);
+        builder.add_section(name, &pieces);
     }
 
     /// The indices of the rows that have `key`.
@@ -52,5 +51,18 @@ impl<'e, V: Pod> Table<'e, V> {
 
     pub fn rows(&self) -> impl Iterator<Item = (Key, V)> + use<'e, V> {
         self.keys.iter().zip(self.values).map(|(&key, &value)| (bytemuck::cast(key), value))
+    }
+}
+
+impl Table<'_, Piece> {
+    /// Copies the pieces of the wanted rows from the table's entry, and returns the rows of those that are whole.
+    pub fn carry_over(
+        &self,
+        from: Option<&Entry>,
+        to: &mut Builder,
+        is_wanted: impl Fn(Key) -> bool,
+    ) -> Vec<(Key, Piece)> {
+        let wanted = self.rows().filter(|&(key, _)| is_wanted(key));
+        wanted.filter_map(|(key, piece)| Some((key, to.carry_over(from?, piece)?))).collect()
     }
 }

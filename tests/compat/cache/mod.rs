@@ -1,5 +1,8 @@
 //! The cache is used, and never changes a result.
 
+mod interruptions;
+mod surroundings;
+
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -15,13 +18,14 @@ use zip::write::SimpleFileOptions;
 use crate::harness::{JDK, command, merapi};
 
 const SECRET: &str = "never-write-this-to-disk";
+const COMMON_OPTIONS: [&str; 3] = ["-Xlog:aot:stderr", "-cp", "main:extra:a.jar:b.jar"];
 /// Longer than the time for which the cache distrusts a changed jar.
 const SETTLING_TIME: Duration = Duration::from_millis(2200);
 
 static CLASSES: LazyLock<PathBuf> = LazyLock::new(|| {
     let classes = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache-classes");
     let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/compat/cache");
-    let files = ["Subject.java", "Opener.java", "Library.java"].map(|name| sources.join(name));
+    let files = ["Subject.java", "Opener.java", "Library.java", "Swapper.java"].map(|name| sources.join(name));
     command(&JDK.join("bin/javac")).arg("-d").arg(&classes).args(files).assert().success();
     classes
 });
@@ -50,6 +54,11 @@ struct Run {
 }
 
 impl Run {
+    fn of(mut java: Command) -> Self {
+        let output = java.assert().success().get_output().clone();
+        Self { stdout: String::from_utf8(output.stdout).unwrap(), log: String::from_utf8(output.stderr).unwrap() }
+    }
+
     fn count(&self, pattern: &str) -> u32 {
         let found = Regex::new(pattern).unwrap().captures(&self.log);
         found.unwrap_or_else(|| panic!("no {pattern} in {}", self.log))[1].parse().unwrap()
@@ -57,6 +66,15 @@ impl Run {
 
     fn installed(&self) -> u32 {
         self.count(r"Code: (\d+) of")
+    }
+
+    fn has_boot_image(&self) -> bool {
+        self.log.contains("Using a boot image") && self.log.contains("Using a boot layer")
+    }
+
+    /// Whether nothing at all came from the cache.
+    fn is_cold(&self) -> bool {
+        self.count(r"Classes: (\d+) of") == 0 && self.installed() == 0 && !self.has_boot_image()
     }
 
     fn unread(&self) -> u32 {
@@ -84,7 +102,7 @@ impl Site {
         let is_warm = |_| {
             let run = site.run(&["-Dlinger=500"], &[]);
             assert_eq!(run.stdout, expected(4, 3, 100));
-            run.installed() > 0 && run.unread() == 1
+            run.installed() > 0 && run.unread() == 1 && run.has_boot_image()
         };
         assert!((0..20).any(is_warm), "the cache is never used");
         site
@@ -105,19 +123,22 @@ impl Site {
     }
 
     fn java(&self, flags: &[&str], arguments: &[&str]) -> Command {
-        let mut java = merapi();
+        self.complete(merapi(), flags, arguments)
+    }
+
+    /// Makes a command that starts some `java` run the program.
+    fn complete(&self, mut java: Command, flags: &[&str], arguments: &[&str]) -> Command {
         java.current_dir(self.0.path()).env("MERAPI_CACHE", self.path("cache")).env("SECRET", SECRET);
-        java.args(["-Xlog:aot:stderr", "-cp", "main:extra:a.jar:b.jar"]).args(flags).arg("Subject").args(arguments);
+        java.args(COMMON_OPTIONS).args(flags).arg("Subject").args(arguments);
         java
     }
 
     fn run(&self, flags: &[&str], arguments: &[&str]) -> Run {
-        let output = self.java(flags, arguments).assert().success().get_output().clone();
-        Run { stdout: String::from_utf8(output.stdout).unwrap(), log: String::from_utf8(output.stderr).unwrap() }
+        Run::of(self.java(flags, arguments))
     }
 
     fn entries(&self) -> Vec<PathBuf> {
-        fs::read_dir(self.path("cache")).unwrap().map(|entry| entry.unwrap().path()).collect()
+        fs::read_dir(self.path("cache")).into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
     }
 }
 
@@ -126,10 +147,61 @@ fn saved_code_follows_what_differs_between_runs() {
     let site = Site::warm();
     assert_eq!(site.run(&["-Dfactor=5"], &[]).stdout, expected(4, 5, 100), "a static final");
     assert_eq!(site.run(&[], &["Subject$Triangle"]).stdout, expected(3, 3, 100), "a new subclass");
-    for flag in ["-Xmx64m", "-Xmx40g", "-Duser.language=tr", "-Xint", "-XX:+VerifyAOTCache", "-XX:+ScavengeALot"] {
+    for flag in ["-Xmx64m", "-Xmx40g", "-Duser.language=tr", "-Xint", "-XX:+ScavengeALot"] {
         assert_eq!(site.run(&[flag], &[]).stdout, expected(4, 3, 100), "{flag}");
     }
     assert!(site.run(&["-XX:Tier4InvocationThreshold=900"], &[]).log.contains("a flag sets or logs compilation"));
+}
+
+#[test]
+fn the_diagnostic_mode_derives_the_boot_image_and_code_again() {
+    let run = Site::warm().run(&["-XX:+VerifyAOTCache"], &[]);
+    assert_eq!(run.stdout, expected(4, 3, 100));
+    assert!(run.log.contains("Verified a boot image") && run.log.contains("verified and installed"), "{}", run.log);
+    assert!(run.installed() > 0 && run.log.contains("Verified a boot layer"), "{}", run.log);
+}
+
+#[test]
+fn a_new_program_starts_from_the_boot_of_another() {
+    let site = Site::new();
+    assert!(site.run(&[], &[]).is_cold());
+    // Each has another list of jars, and so is another program. The first makes the image.
+    let [_, third] = ["main:a.jar", "main:b.jar"].map(|class_path| site.run(&["-cp", class_path], &[]));
+    assert_eq!(third.stdout, expected(4, 3, 7));
+    assert!(third.has_boot_image(), "{}", third.log);
+}
+
+#[test]
+fn a_patch_to_java_base_is_seen() {
+    let site = Site::warm();
+    fs::create_dir_all(site.path("patch/java/lang")).unwrap();
+    fs::write(site.path("patch/java/lang/Integer.class"), "no class").unwrap();
+    site.java(&["--patch-module", "java.base=patch"], &[]).assert().failure();
+}
+
+#[test]
+fn saved_code_follows_what_an_agent_does() {
+    let site = Site::new();
+    let mut jar = zip::ZipWriter::new(fs::File::create(site.path("agent.jar")).unwrap());
+    let manifest = b"Premain-Class: Swapper\nCan-Redefine-Classes: true\n".to_vec();
+    for (name, bytes) in [("META-INF/MANIFEST.MF", manifest), ("Swapper.class", class("Swapper"))] {
+        jar.start_file(name, SimpleFileOptions::default()).unwrap();
+        jar.write_all(&bytes).unwrap();
+    }
+    jar.finish().unwrap();
+    for value in [31, 32] {
+        fs::write(site.path(&value.to_string()), library(value)).unwrap();
+    }
+    let run = |action: &str, value| {
+        let run = site.run(&[&format!("-javaagent:agent.jar={action}"), "-Dlinger=500"], &[]);
+        assert_eq!(run.stdout, expected(4, 3, value), "{action}");
+        run
+    };
+    assert!((0..20).any(|_| run("transform,31", 31).installed() > 0), "code is never used");
+    for (action, value) in [("transform,32", 32), ("redefine,31", 31), ("nothing", 100), ("redefine,32", 32)] {
+        (0..2).for_each(|_| drop(run(action, value)));
+    }
+    run("nothing", 100);
 }
 
 #[test]
@@ -160,11 +232,11 @@ fn shadowing_editing_and_reordering_are_seen() {
 #[test]
 fn a_damaged_entry_is_a_miss_and_holds_no_secret() {
     let site = Site::warm();
-    for entry in site.entries() {
-        let whole = fs::read(&entry).unwrap();
+    let saved: Vec<_> = site.entries().into_iter().map(|entry| (fs::read(&entry).unwrap(), entry)).collect();
+    for (whole, entry) in &saved {
         assert!(!whole.windows(SECRET.len()).any(|window| window == SECRET.as_bytes()));
         let flipped = |stride: usize| {
-            (0..).zip(&whole).map(|(index, byte)| byte ^ u8::from(index % stride == stride / 2)).collect()
+            (0..).zip(whole).map(|(index, byte)| byte ^ u8::from(index % stride == stride / 2)).collect()
         };
         let damaged: [Vec<u8>; 6] = [
             vec![],
@@ -175,7 +247,8 @@ fn a_damaged_entry_is_a_miss_and_holds_no_secret() {
             flipped(whole.len()),
         ];
         for bytes in damaged {
-            fs::write(&entry, bytes).unwrap();
+            saved.iter().for_each(|(whole, entry)| fs::write(entry, whole).unwrap());
+            fs::write(entry, bytes).unwrap();
             assert_eq!(site.run(&[], &[]).stdout, expected(4, 3, 100));
         }
     }
@@ -211,7 +284,7 @@ fn an_ahead_of_time_file_works_elsewhere_and_replaces_no_other_file() {
     fs::copy(site.path("app.aot"), elsewhere.path("app.aot")).unwrap();
     let run = elsewhere.run(&["-XX:AOTCache=app.aot"], &[]);
     assert_eq!(run.stdout, expected(4, 3, 100));
-    assert!(run.installed() > 0 && !elsewhere.path("cache").exists(), "{}", run.log);
+    assert!(run.installed() > 0 && run.has_boot_image() && !elsewhere.path("cache").exists(), "{}", run.log);
 
     fs::write(site.path("other.jsa"), "another VM's archive").unwrap();
     let run = site.run(&["-XX:SharedArchiveFile=other.jsa", "-XX:ArchiveClassesAtExit=other.jsa"], &[]);

@@ -14,9 +14,10 @@ use merapi_layout::method::MethodHead;
 use merapi_layout::thread::Resume;
 use merapi_runtime::frames::{Activation, Frame, FrameFormat};
 use merapi_runtime::hooks::Executor;
-use merapi_runtime::{ClassRef, JavaThread, Method, MethodRef, Thread, Value, calls};
+use merapi_runtime::{BodyRef, ClassRef, JavaThread, Method, MethodRef, Thread, Value, calls};
 
 use crate::assembler::{Assembler, Mem, Operand, Size, offset};
+use crate::body_data::BodyData;
 use crate::convention::{arguments_as_slots, place_integers};
 use crate::frame::TemplateFrame;
 use crate::interpreter::interpreter;
@@ -191,6 +192,14 @@ impl Executor for Entries {
     fn link_polymorphic(&self, method: MethodRef) {
         // SAFETY: the bytes are fresh.
         unsafe { self.link(method, method.class().arena().stub_bytes(ENTRY_STUB_SIZE)) };
+    }
+
+    fn prepare(&self, body: BodyRef) -> &'static [u8] {
+        BodyData::members(body).0
+    }
+
+    fn note_primitive_arrays(&self) {
+        crate::interpreter::note_primitive_arrays();
     }
 
     fn relink(&self, method: MethodRef) {

@@ -6,7 +6,7 @@ use std::io::{BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use bytemuck::{Pod, Zeroable};
@@ -64,7 +64,6 @@ static SAVED: LazyLock<Saved> = LazyLock::new(|| read_saved().unwrap_or_default(
 /// The application loader's classes that were not among the saved files. They are never unloaded.
 static UNSAVED: Mutex<Vec<ClassRef>> = Mutex::new(Vec::new());
 static SHORTCUTS: AtomicUsize = AtomicUsize::new(0);
-static HAS_SAVED: AtomicBool = AtomicBool::new(false);
 
 fn state_of(path: &Path) -> State {
     path.metadata().map_or(State::Absent, |it| if it.is_dir() { State::Folder } else { State::Jar(Stamp::of(&it)) })
@@ -177,28 +176,35 @@ fn has_settled(stamp: Stamp) -> bool {
     Duration::new(stamp.changed.0.max(0) as u64, stamp.changed.1 as u32) + SETTLING_TIME < started
 }
 
-/// The jar and what its manifest adds to the path. `None` if it has an index, or a `Class-Path` that is not plain.
+/// The jar and what its manifest adds to the path. `None` if its index or `Class-Path` is not plain.
 fn open_jar(path: &Path) -> Option<(Jar, Vec<PathBuf>)> {
     let mut jar = ZipArchive::new(BufReader::new(File::open(path).ok()?)).ok()?;
-    let special = |wanted: &str| jar.file_names().flatten().position(|name| name.eq_ignore_ascii_case(wanted));
-    if special("META-INF/INDEX.LIST").is_some() {
-        return None;
-    }
-    let mut manifest = String::new();
-    if let Some(index) = special("META-INF/MANIFEST.MF") {
-        jar.by_index(index).ok()?.read_to_string(&mut manifest).ok()?;
-    }
+    let mut read = |wanted: &str| {
+        let (mut text, found) = (Vec::new(), jar.file_names().flatten().position(|it| it.eq_ignore_ascii_case(wanted)));
+        if let Some(index) = found {
+            jar.by_index(index).ok()?.read_to_end(&mut text).ok()?;
+        }
+        Some(String::from_utf8_lossy(&text).into_owned())
+    };
+    let (manifest, index) = (read("META-INF/MANIFEST.MF")?, read("META-INF/INDEX.LIST")?);
     let manifest = manifest.replace("\r\n", "\n").replace('\r', "\n").replace("\n ", "");
     let attributes = manifest.lines().take_while(|line| !line.is_empty()).filter_map(|line| line.split_once(':'));
     let urls =
         attributes.filter(|(name, _)| name.eq_ignore_ascii_case("Class-Path")).last().map_or("", |(_, urls)| urls);
     let resolve = |url: &str| {
         let plain = url.strip_prefix("file:").filter(|rest| rest.starts_with('/')).unwrap_or(url);
-        let is_plain = !plain.contains([':', '%', '?', '#']) && !plain.contains("..") && !plain.starts_with("//");
+        let is_plain = !plain.contains([':', '%', '?', '#', char::REPLACEMENT_CHARACTER])
+            && !plain.contains("..")
+            && !plain.starts_with("//");
         Some(path.parent()?.join(plain)).filter(|added| is_plain && (!added.is_dir() || plain.ends_with('/')))
     };
-    let additions = urls.split_whitespace().map(resolve).collect::<Option<_>>()?;
-    Some((jar, additions))
+    if index.is_empty() {
+        return Some((jar, urls.split_whitespace().map(resolve).collect::<Option<_>>()?));
+    }
+    // An index changes nothing for as long as the other jars that it names are absent.
+    let mut others: Vec<_> = index.lines().filter(|line| line.ends_with(".jar")).map(resolve).collect::<Option<_>>()?;
+    others.retain(|other| other != path);
+    (urls.trim().is_empty() && !others.iter().any(|other| other.exists())).then_some((jar, others))
 }
 
 /// A signed jar's classes each have their own signers.
@@ -213,13 +219,12 @@ pub(crate) struct Recorder;
 impl Participant for Recorder {
     /// New classes are news by themselves. These are classes whose jars have settled, or been rebuilt alike.
     fn has_news(&self) -> bool {
-        let listed = if UNSAVED.lock().is_empty() || HAS_SAVED.load(Relaxed) { None } else { listed() };
+        let listed = if UNSAVED.lock().is_empty() || crate::saving::has_saved() { None } else { listed() };
         let examined = crate::entry().and_then(|entry| entry.value::<Vec<Stamp>>(entry.section(EXAMINED)?));
         listed.is_some_and(|listed| SAVED.has_changed || Some(settled_jars(&listed)) != examined)
     }
 
     fn save(&self, _: &Thread, builder: &mut Builder) {
-        HAS_SAVED.store(true, Relaxed);
         let still_true = SAVED.files.rows().filter(|(_, saved)| (saved.jar as usize) < SAVED.path.len());
         let mut order = search_order();
         let path: Vec<Element> = order.iter().map(|(element, _)| element.clone()).collect();
@@ -247,9 +252,7 @@ impl Participant for Recorder {
             }
         }
         Table::write(builder, FILES, files);
-        let path = builder.add_value(&path);
-        builder.name(PATH, path);
-        let examined = builder.add_value(&settled_jars(&listed().unwrap_or_default()));
-        builder.name(EXAMINED, examined);
+        builder.add_section(PATH, &path);
+        builder.add_section(EXAMINED, &settled_jars(&listed().unwrap_or_default()));
     }
 }

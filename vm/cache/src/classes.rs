@@ -4,18 +4,18 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use bytemuck::{Pod, Zeroable};
-use merapi_flags::{flag, log};
+use merapi_flags::log;
 use merapi_layout::address_map::CLASS_SPACE;
 use merapi_runtime::hooks::{self, Listener};
 use merapi_runtime::loading::archive::{self, Archive, LoadedClasses, Placement};
 use merapi_runtime::metadata::metaspace;
 use merapi_runtime::safepoint::Stopped;
-use merapi_runtime::{ClassRef, JavaResult, Loader, Thread, options, shutdown};
+use merapi_runtime::{ClassRef, JavaResult, Loader, Thread, shutdown};
 use merapi_store::{Builder, Entry, Key, Piece, Table};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{CACHE, Participant, class_path, shortcuts};
+use crate::{Participant, boot_image, class_path, is_verifying, shortcuts};
 
 const PLACEMENTS: &str = "placements";
 const WELL_FORMED: &str = "well-formed";
@@ -54,14 +54,15 @@ struct Classes {
     well_formed: Table<'static, u8>,
     verified: Table<'static, Piece>,
     learnt: Mutex<Learnt>,
+    count_at_boot: OnceLock<usize>,
 }
 
 static CLASSES: OnceLock<Classes> = OnceLock::new();
 
 pub(crate) fn start() {
-    let entry = CACHE.get().and_then(|cache| cache.entry.as_ref());
-    let classes = CLASSES.get_or_init(|| entry.and_then(Classes::read).unwrap_or_default());
-    metaspace::set_class_space_aside(classes.span);
+    let restored = crate::cache().entry.as_ref().and_then(Classes::read);
+    let classes =
+        CLASSES.get_or_init(|| restored.filter(|it| metaspace::set_class_space_aside(it.span)).unwrap_or_default());
     archive::set(classes);
     hooks::add_listener(classes);
     crate::add_participant(classes);
@@ -84,9 +85,25 @@ pub(crate) fn are_mostly_stale() -> bool {
     CLASSES.get().is_some_and(|it| it.span > STALE_SPAN.max(STALE_RATIO * it.claimed_bytes.load(Relaxed)))
 }
 
-/// Whether every shortcut is to be checked by also taking the long way.
-pub(crate) fn is_verifying() -> bool {
-    options().flags.get(flag::VerifyAOTCache)
+/// How many classes the boot loader had when another loader first defined one.
+pub(crate) fn count_at_boot() -> Option<usize> {
+    CLASSES.get()?.count_at_boot.get().copied()
+}
+
+/// Takes the block of a class that has been restored there.
+pub(crate) fn claim_for(class: ClassRef) {
+    let placement = CLASSES.get().and_then(|classes| classes.claim(class.key()));
+    assert!(placement.is_some_and(|it| it.address == class.address()), "a plan fits its entry's placements");
+}
+
+/// Writes the placements of an entry that knows only these classes, all of which are new in this run.
+pub(crate) fn add_placements_of(builder: &mut Builder, classes: &[ClassRef]) {
+    let learnt = CLASSES.get().expect("the cache is on").learnt.lock();
+    Table::write(
+        builder,
+        PLACEMENTS,
+        classes.iter().filter_map(|class| learnt.placements.get(&class.address()).copied()),
+    );
 }
 
 impl Classes {
@@ -124,6 +141,10 @@ impl Archive for Classes {
         Some(Placement { address, size, supertype_place })
     }
 
+    fn preload(&self, thread: &mut Thread) -> JavaResult<()> {
+        boot_image::preload(thread)
+    }
+
     fn placed(&self, key: Key, Placement { address, size, supertype_place }: Placement) {
         if address as usize >= CLASS_SPACE.start + self.span {
             let mut learnt = self.learnt.lock();
@@ -139,6 +160,9 @@ impl Archive for Classes {
     fn defined(&self, class: ClassRef, content: Key, was_checked: bool) {
         if was_checked && self.well_formed.get(content).is_none() {
             self.learnt.lock().well_formed.insert(class.address(), content);
+        }
+        if !class.loader().is_boot() {
+            self.count_at_boot.get_or_init(|| Loader::boot().classes().len());
         }
         shortcuts::note(class, content);
     }
@@ -194,9 +218,7 @@ impl Participant for Classes {
 
         let mut verified: Vec<_> =
             learnt.verified.iter().map(|(&key, loaded)| (key, builder.add_value(loaded))).collect();
-        for (key, piece) in self.verified.rows().filter(|(key, _)| !learnt.verified.contains_key(key)) {
-            verified.extend(self.entry.and_then(|entry| builder.carry_over(entry, piece)).map(|piece| (key, piece)));
-        }
+        verified.extend(self.verified.carry_over(self.entry, builder, |key| !learnt.verified.contains_key(&key)));
         Table::write(builder, VERIFIED, verified);
     }
 }

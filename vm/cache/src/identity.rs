@@ -4,9 +4,14 @@ use std::ffi::{OsStr, c_int, c_void};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use merapi_flags::{FlagId, flag};
+use merapi_flags::{Flag, flag};
+use merapi_runtime::loading::boot_path;
 use merapi_runtime::options;
-use merapi_store::{Key, key_of};
+use merapi_store::{Key, key_of, key_of_bytes};
+
+/// An image starts with an index that gives each class's place and size. This much of it tells two images apart.
+const IMAGE_INDEX_SIZE: usize = 1 << 20;
+const CHECKS: [Flag<bool>; 2] = [flag::BytecodeVerificationLocal, flag::BytecodeVerificationRemote];
 
 /// What changes whenever a file's contents may have.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -58,28 +63,56 @@ fn image_stamp() -> Result<Stamp, String> {
     image.metadata().map(|metadata| Stamp::of(&metadata)).map_err(|error| format!("{}: {error}", image.display()))
 }
 
-/// The build and the JDK, wherever either has been copied.
-pub(crate) fn of_jdk() -> Result<Key, String> {
+/// Whether the VM is part of Merapi's `java`, and not a library in some other program.
+pub(crate) fn is_in_executable() -> bool {
+    let base = |address: usize| {
+        // SAFETY: zero is a valid `Dl_info`, which the call fills in.
+        unsafe {
+            let mut found: libc::Dl_info = std::mem::zeroed();
+            libc::dladdr(address as _, &mut found);
+            found.dli_fbase
+        }
+    };
+    // SAFETY: the call has no preconditions.
+    base(unsafe { libc::getauxval(libc::AT_ENTRY) } as usize) == base(is_in_executable as *const () as usize)
+}
+
+fn of_build() -> Result<Key, String> {
     /// The type and owner of a build id's note.
     const BUILD_ID: &[u8] = b"\x03\0\0\0GNU\0";
     let notes = build_notes();
     if !notes.windows(BUILD_ID.len()).any(|window| window == BUILD_ID) {
         return Err("this build of Merapi was linked without a build id".to_owned());
     }
-    let jdk = &options().jdk;
-    Ok(key_of((notes, &jdk.version, &jdk.implementor, image_stamp()?.size)))
+    Ok(key_of(notes))
+}
+
+/// The build and the JDK, wherever either has been copied.
+pub(crate) fn of_jdk() -> Result<Key, String> {
+    let (jdk, image) = (&options().jdk, boot_path::image_bytes());
+    let index = key_of_bytes(&image[..image.len().min(IMAGE_INDEX_SIZE)]);
+    Ok(key_of((of_build()?, &jdk.version, &jdk.implementor, image.len(), index)))
 }
 
 /// The build and this very copy of the JDK.
 pub(crate) fn of_installed_jdk() -> Result<Key, String> {
-    Ok(key_of((of_jdk()?, image_stamp()?)))
+    Ok(key_of((of_build()?, &options().jdk.version, image_stamp()?)))
 }
 
 /// The options that decide which classes are valid, and how objects are laid out.
 pub(crate) fn of_options() -> Key {
-    let checks: [FlagId; 2] = [flag::BytecodeVerificationLocal.into(), flag::BytecodeVerificationRemote.into()];
-    let checks = checks.map(|check| options().flags.as_option(check));
-    key_of((checks, options().enable_preview, merapi_layout::object::reference_shift()))
+    let (options, shift) = (options(), merapi_layout::object::reference_shift());
+    key_of((CHECKS.map(|check| options.flags.get(check)), options.enable_preview, options.skips_finalizers, shift))
+}
+
+/// A command line that gives another process the same [`of_options`].
+pub(crate) fn options_to_repeat() -> Vec<String> {
+    let options = options();
+    let flags = CHECKS.map(Into::into).into_iter().chain([flag::MaxHeapSize.into()]);
+    let others = [(options.enable_preview, "--enable-preview"), (options.skips_finalizers, "--finalization=disabled")];
+    let others = others.into_iter().filter(|&(is_given, _)| is_given).map(|(_, option)| option);
+    let named = ["-XX:+UnlockDiagnosticVMOptions"].into_iter().chain(others).map(str::to_owned);
+    named.chain(flags.map(|flag| options.flags.as_option(flag))).collect()
 }
 
 fn file_name(path: &str) -> &OsStr {
@@ -103,5 +136,6 @@ pub(crate) fn main_name() -> String {
 /// The same program, whatever its arguments and working folder.
 pub(crate) fn of_program() -> Key {
     let class_path = options().property("java.class.path").map(|path| path.to_string_lossy()).unwrap_or_default();
-    key_of((main_name(), class_path.split(':').filter(|it| it.ends_with(".jar")).map(file_name).collect::<Vec<_>>()))
+    let jars: Vec<_> = class_path.split(':').filter(|it| it.ends_with(".jar")).map(file_name).collect();
+    key_of((main_name(), jars, options().agents.len()))
 }

@@ -1,11 +1,15 @@
 //! Saves what a run has learnt, and restores it in the next.
 //!
 //! Each program has an entry. Its name is only a hint: whatever is taken from it is checked against what this run
-//! really has.
+//! really has. A program that has none yet starts from the *seed*, an entry with only the classes of the JDK's boot.
 
+mod boot_image;
+pub mod boot_layer;
 mod class_path;
 mod classes;
+pub mod generated;
 mod identity;
+mod object_graph;
 mod saving;
 mod shortcuts;
 
@@ -13,8 +17,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use merapi_flags::{Sharing, flag, log};
-use merapi_runtime::{hooks, options};
-pub use merapi_store::{Builder, Entry, Key, Piece, Table, encode, key_of, key_of_bytes};
+use merapi_runtime::{JavaResult, Thread, options};
+pub use merapi_store::{Builder, Entry, Key, Piece, Table, append_encoded, decode_next, encode, key_of, key_of_bytes};
 use merapi_store::{Folder, Miss};
 pub use saving::{Participant, add_participant, start_saving};
 
@@ -23,11 +27,15 @@ enum Destination {
     Folder(Folder),
     /// An ahead-of-time file.
     File(PathBuf),
+    /// An ahead-of-time file that lacks only its boot image and layer. This process was started to add them.
+    Completion(PathBuf),
     Nowhere,
 }
 
 struct Cache {
     destination: Destination,
+    /// What all programs on this JDK and with these options share. It is the key of the seed.
+    jdk_key: Key,
     key: Key,
     entry: Option<Entry>,
 }
@@ -48,9 +56,6 @@ impl Cache {
         if options().sharing == Sharing::Off {
             return Err("-Xshare:off".to_owned());
         }
-        if !options().agents.is_empty() {
-            return Err("an agent may change any class".to_owned());
-        }
         let named = |either: [merapi_flags::Flag<String>; 2]| {
             either.map(|it| flags.get(it)).into_iter().find(|it| !it.is_empty())
         };
@@ -60,35 +65,71 @@ impl Cache {
         );
         if input.is_none() && output.is_none() {
             let folder = Folder::locate().map_err(|error| error.to_string())?;
-            let key = key_of((identity::of_installed_jdk()?, identity::of_options(), identity::of_program()));
-            let entry = report(&folder.path_of(key), folder.open(key));
-            return Ok(Self { destination: Destination::Folder(folder), key, entry });
+            let jdk_key = key_of((identity::of_installed_jdk()?, identity::of_options()));
+            let key = key_of((jdk_key, identity::of_program()));
+            let entry = [key, jdk_key].into_iter().find_map(|key| report(&folder.path_of(key), folder.open(key)));
+            return Ok(Self { destination: Destination::Folder(folder), jdk_key, key, entry });
         }
         let key = key_of((identity::of_jdk()?, identity::of_options()));
         let entry = input.map(PathBuf::from).and_then(|path| report(&path, Entry::open(&path, key)));
-        let destination = output.map_or(Destination::Nowhere, |path| Destination::File(path.into()));
-        Ok(Self { destination, key, entry })
+        let destination = match output {
+            Some(path) if options().property(saving::COMPLETION_PROPERTY).is_some() => {
+                Destination::Completion(path.into())
+            }
+            Some(path) => Destination::File(std::path::absolute(path).map_err(|error| error.to_string())?),
+            None => Destination::Nowhere,
+        };
+        Ok(Self { destination, jdk_key: key, key, entry })
     }
 }
 
-/// Opens the cache. No class is loaded yet.
+fn cache() -> &'static Cache {
+    CACHE.get().expect("the cache is on")
+}
+
+/// Opens the cache. Nothing is in the metaspace yet.
 pub fn start() {
     match Cache::open() {
         Ok(cache) => drop(CACHE.set(cache)),
         Err(reason) => return log::info!([Aot], "The cache is off: {reason}"),
     }
     classes::start();
+    add_participant(&boot_image::Planner);
+    add_participant(&generated::Keeper);
+    boot_image::restore();
 }
 
-/// Whether the program's classes and code may be restored and saved. An agent can change any class, so it ends both.
+/// The library has set up its boot layer, and has run nothing else yet.
+pub fn modules_defined(thread: &mut Thread) -> JavaResult<()> {
+    if is_active() {
+        thread.scope(boot_layer::save)?;
+        saving::finish_completion();
+    }
+    Ok(())
+}
+
+/// Runs `read` on the file that holds something which programs share: one of its own, or the ahead-of-time file.
+fn with_shared<R>(key: Key, read: impl FnOnce(&Entry) -> Option<R>) -> Option<R> {
+    match &cache().destination {
+        Destination::Folder(folder) => read(&folder.open(key_of((cache().jdk_key, key))).ok()?),
+        _ => read(entry()?),
+    }
+}
+
+/// Whether the program's classes may be restored and saved.
 #[inline]
 pub fn is_active() -> bool {
-    classes::have_started() && !hooks::has_agents()
+    classes::have_started()
+}
+
+/// Whether whatever is taken from the cache is to be checked by also deriving it afresh.
+pub fn is_verifying() -> bool {
+    options().flags.get(flag::VerifyAOTCache)
 }
 
 /// Whether what this run learns will be saved.
 pub fn is_recording() -> bool {
-    is_active() && CACHE.get().is_some_and(|cache| !matches!(cache.destination, Destination::Nowhere))
+    CACHE.get().is_some_and(|cache| matches!(cache.destination, Destination::Folder(_) | Destination::File(_)))
 }
 
 /// The program's entry from an earlier run. Each class that it knows has the same address in this run as in that one.

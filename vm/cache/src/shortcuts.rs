@@ -9,12 +9,12 @@ use merapi_classfile::descriptor;
 use merapi_runtime::known::hidden;
 use merapi_runtime::loading::define::{self, Bytes, Definition};
 use merapi_runtime::loading::{boot_path, modules::Package};
-use merapi_runtime::{ClassRef, JavaResult, Loader, Thread, linking, options};
+use merapi_runtime::{ClassRef, JavaResult, Loader, Thread, hooks, linking, options};
 use merapi_store::Key;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::{class_path, classes};
+use crate::class_path;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Origin {
@@ -26,8 +26,9 @@ enum Origin {
 /// The first class of each package, by the package's address.
 static FIRST_CLASSES: LazyLock<Mutex<FxHashMap<(usize, Origin), ClassRef>>> = LazyLock::new(Mutex::default);
 
+/// An agent can change what a loader does, and add to the boot loader's path.
 fn is_simple(loader: &Loader) -> bool {
-    loader.is_built_in() && !loader.is_boot() && options().patch_modules.is_empty()
+    loader.is_built_in() && !loader.is_boot() && options().patch_modules.is_empty() && !hooks::has_agents()
 }
 
 fn address(package: &Package) -> usize {
@@ -38,8 +39,7 @@ pub(crate) fn note(class: ClassRef, content: Key) {
     if !is_simple(class.loader()) || class.is_hidden() {
         return;
     }
-    if classes::is_verifying()
-        && locate(class.loader(), class.name()).is_some_and(|(_, bytes, _)| bytes != class.bytes())
+    if crate::is_verifying() && locate(class.loader(), class.name()).is_some_and(|(_, bytes, _)| bytes != class.bytes())
     {
         merapi_runtime::fatal(&format!("the cache has another class file for {}", *class));
     }
@@ -60,7 +60,7 @@ pub(crate) fn note(class: ClassRef, content: Key) {
 
 pub(crate) fn load(thread: &mut Thread, loader: &'static Loader, name: &[u8]) -> JavaResult<Option<ClassRef>> {
     // A security manager has the loader check each request.
-    let is_usable = is_simple(loader) && crate::is_active() && !classes::is_verifying();
+    let is_usable = is_simple(loader) && !crate::is_verifying();
     if !is_usable || linking::has_security_manager(thread) {
         return Ok(None);
     }

@@ -82,7 +82,12 @@ fn serve(thread: &mut Thread, backend: &mut Backend, task: Task) {
     let query = Query::new(thread, body);
     report::event(&label, "");
     let start = Instant::now();
-    let compiled = thread.blocked(|| compile(&query, backend, label, level));
+    let compiled = thread.blocked(|| {
+        let recorder = saved::code::is_recording().then(|| Recorder::new(&query));
+        let (code, bytecode_size) = compile(&query, recorder.as_ref(), backend, label, level)?;
+        let version = recorder.and_then(|recorder| Version::new(label, &query, recorder, &code));
+        Ok((code, bytecode_size, version))
+    });
     let installed = compiled.and_then(|(code, bytecode_size, version)| {
         let code = report::timed(Phase::Install, || install(thread, query, label, code))?;
         version.into_iter().for_each(|version| version.keep(label));
@@ -107,22 +112,28 @@ fn serve(thread: &mut Thread, backend: &mut Backend, task: Task) {
     }
 }
 
-/// Returns the code, how many bytes of bytecode went into it, and what the cache needs of it.
+/// Repeats the compilation of saved code.
+pub(crate) fn compile_again(query: &Query, recorder: &Recorder, label: Label) -> Option<MachineCode> {
+    compile(query, Some(recorder), &mut Backend::new(ISA.clone()), label, Level::Full).ok().map(|(code, _)| code)
+}
+
+/// Returns the code, and how many bytes of bytecode went into it.
 fn compile(
     query: &Query,
+    recorder: Option<&Recorder>,
     backend: &mut Backend,
     label: Label,
     level: Level,
-) -> Result<(MachineCode, usize, Option<Version>), Setback> {
+) -> Result<(MachineCode, usize), Setback> {
     let mut options = SETTINGS.optimizer.clone();
-    match History::of(label.body).discards.load(Relaxed) {
+    let discards = || History::of(label.body).discards.load(Relaxed);
+    match recorder.map_or_else(discards, |recorder| recorder.advised(discards)) {
         MAX_DISCARDS.. => return Err(Setback::Bailout("deoptimised too often".to_owned())),
         DISCARDS_WITH_SPECULATION.. => options.disabled.push(Pass::Speculate),
         _ => {}
     }
     let request = Request { method: MethodId(label.body.method().address()), osr_bci: label.osr_bci, level };
-    let recorder = saved::code::is_recording().then(|| Recorder::new(query));
-    let vm: &dyn Vm = recorder.as_ref().map_or(query, |recorder| recorder);
+    let vm: &dyn Vm = recorder.map_or(query, |recorder| recorder);
     let compiled = report::timed(Phase::Optimizer, || merapi_optimizer::compile(vm, request, &options));
     let compiled = compiled.map_err(|bailout| Setback::Bailout(bailout.name().to_owned()))?;
     report::decisions(&compiled);
@@ -143,8 +154,7 @@ fn compile(
         panic!("{message}\n{}\n{}", compiled.graph.display(query), backend.last_function());
     }
     let code = code.map_err(|error| Setback::Bailout(error.to_string()))?;
-    let version = recorder.map(|recorder| Version::new(label, query, recorder, &code));
-    Ok((code, compiled.bytecode_size as usize, version))
+    Ok((code, compiled.bytecode_size as usize))
 }
 
 pub(crate) fn install(thread: &Thread, query: Query, label: Label, machine: MachineCode) -> Result<Arc<Code>, Setback> {

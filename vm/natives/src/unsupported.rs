@@ -27,8 +27,8 @@ unsupported! {
 
 // For writing and reading HotSpot's class data archives.
 unsupported! {
-    JVM_DefineArchivedModules JVM_DumpClassListToFile JVM_DumpDynamicArchive JVM_LogLambdaFormInvoker
-    JVM_LookupLambdaProxyClassFromArchive JVM_RegisterLambdaProxyClassForArchiving
+    JVM_DumpClassListToFile JVM_DumpDynamicArchive JVM_LogLambdaFormInvoker
+    JVM_RegisterLambdaProxyClassForArchiving
 }
 
 // This is needed only where the VM clears a thread's bindings, which Merapi never does.

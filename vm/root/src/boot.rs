@@ -76,6 +76,7 @@ fn start_library(thread: &mut Thread) -> JavaResult<()> {
         // The library has said why the modules could not be set up.
         shutdown::halt(thread, 1);
     }
+    merapi_cache::modules_defined(thread)?;
     if merapi_runtime::release().reflection_uses_handles {
         known::METHOD_HANDLE_NATIVES.initialized(thread)?;
     }

@@ -6,5 +6,12 @@ mod invocation;
 mod out_of_memory;
 
 pub use invocation::{JNI_CreateJavaVM, JNI_GetCreatedJavaVMs, JNI_GetDefaultJavaVMInitArgs};
-pub use merapi_runtime::threading::barrier::prepare as prepare_while_single_threaded;
 pub use merapi_runtime::threading::lifecycle::SHADOW_ZONE;
+
+/// What a launcher can do for the VM, more cheaply, before it starts the main thread.
+pub fn prepare_while_single_threaded() {
+    merapi_runtime::threading::barrier::prepare();
+    // By default the C heap of each thread but the first grows by one page at a time, with a system call for each.
+    // SAFETY: this only tunes the allocator.
+    unsafe { libc::mallopt(libc::M_TOP_PAD, 1 << 20) };
+}

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use crate::loading::define::Definition;
 use crate::safepoint::Stopped;
-use crate::{ClassRef, Handle, JavaResult, MethodRef, Thread, Value};
+use crate::{BodyRef, ClassRef, Handle, JavaResult, MethodRef, Thread, Value};
 
 /// Runs Java methods.
 pub trait Executor: Sync {
@@ -19,6 +19,13 @@ pub trait Executor: Sync {
     /// erased descriptor. The `linkTo*` methods are static and their last parameter is the `MemberName`. The exception
     /// is `linkToNative`, which is no intrinsic but an ordinary native method.
     fn link_polymorphic(&self, method: MethodRef);
+
+    /// Makes what the body needs to be interpreted, and returns that. It all lies in the class's arena, and holds no
+    /// address outside the metadata.
+    fn prepare(&self, body: BodyRef) -> &'static [u8];
+
+    /// The classes of primitive arrays now exist. No method has run yet.
+    fn note_primitive_arrays(&self);
 
     /// Gives a method that has lost its body the entries of one that has never run. The world is stopped.
     fn relink(&self, method: MethodRef);

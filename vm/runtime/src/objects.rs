@@ -16,7 +16,7 @@ pub const MAX_ARRAY_LENGTH: usize = i32::MAX as usize - 2;
 
 /// A zeroed object of `size` aligned bytes. Whatever else tells its size must be written before anything can collect.
 #[inline]
-pub(crate) fn allocate(thread: &mut Thread, class: ClassRef, size: usize) -> JavaResult<Handle> {
+pub fn allocate(thread: &mut Thread, class: ClassRef, size: usize) -> JavaResult<Handle> {
     let buffer = &thread.head.allocation;
     let mut address = buffer.top.get();
     if address + size <= buffer.end.get() {

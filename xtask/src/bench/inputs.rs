@@ -26,20 +26,30 @@ const RENAMES: &[(&str, &str)] = &[
 ];
 
 pub fn generate(shell: &Shell, folder: &Path) -> Result<()> {
-    unpack(shell, &folder.join("classfile"), "jdk.jdeps", &["com/sun/tools/classfile"], RENAMES)?;
-    unpack(shell, &folder.join("xml"), "java.xml", &["com/sun", "jdk/xml"], RENAMES)?;
+    // Only the modules, which javac compiles, must be those of the JDK that runs.
+    let jdk_17 = Path::new(debian::JDK_17_HOME);
+    unpack(shell, jdk_17, &folder.join("classfile"), "jdk.jdeps", &["com/sun/tools/classfile"], RENAMES)?;
+    unpack(shell, jdk_17, &folder.join("xml"), "java.xml", &["com/sun", "jdk/xml"], RENAMES)?;
     for module in ["java.net.http", "jdk.jfr"] {
-        unpack(shell, &folder.join("modules").join(module), module, &[""], &[])?;
+        unpack(shell, &debian::jdk(), &folder.join("modules").join(module), module, &[""], &[])?;
     }
-    unpack(shell, &folder.join("text"), "java.base", &["java/"], &[])?;
+    unpack(shell, jdk_17, &folder.join("text"), "java.base", &["java/"], &[])?;
     write_orders(&folder.join("orders-small.xml"), 400)?;
+    write_orders(&folder.join("orders-other.xml"), 250)?;
     write_orders(&folder.join("orders-large.xml"), 7000)
 }
 
-fn unpack(shell: &Shell, to: &Path, module: &str, folders: &[&str], renames: &[(&str, &str)]) -> Result<()> {
+fn unpack(
+    shell: &Shell,
+    jdk: &Path,
+    to: &Path,
+    module: &str,
+    folders: &[&str],
+    renames: &[(&str, &str)],
+) -> Result<()> {
     let scratch = shell.create_temp_dir()?;
     let _in_scratch = shell.push_dir(scratch.path());
-    let (jar, sources) = (debian::jdk().join("bin/jar"), debian::jdk().join("lib/src.zip"));
+    let (jar, sources) = (jdk.join("bin/jar"), jdk.join("lib/src.zip"));
     let prefixes = folders.iter().map(|folder| format!("{module}/{folder}"));
     cmd!(shell, "{jar} xf {sources} {prefixes...}").quiet().run()?;
 

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hasher};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Instant;
 use std::{io, mem};
@@ -21,6 +21,28 @@ const STDERR_LINES_SHOWN: usize = 15;
 /// Wall seconds, CPU seconds, and peak RSS in MiB.
 pub type Cost = [f64; 3];
 
+/// A process to start.
+#[derive(Clone)]
+pub struct Job {
+    pub command: Vec<OsString>,
+    pub variables: Vec<(&'static str, OsString)>,
+    /// Whether its standard output is left out of comparisons.
+    pub varies: bool,
+}
+
+impl Job {
+    /// The same, with these options for its VM.
+    pub fn with_options(&self, options: impl IntoIterator<Item = OsString>) -> Job {
+        let mut job = self.clone();
+        job.command.splice(1..1, options);
+        job
+    }
+
+    pub fn with_cache(&self, folder: &Path) -> Job {
+        Job { variables: [&self.variables[..], &[("MERAPI_CACHE", folder.into())]].concat(), ..self.clone() }
+    }
+}
+
 pub struct Run {
     cost: Cost,
     /// Digests of standard output and of every file under `out/`.
@@ -28,8 +50,9 @@ pub struct Run {
 }
 
 impl Run {
-    /// Runs the command in a fresh folder that holds an empty `out/`. It must succeed.
-    pub fn measure(shell: &Shell, command: &[OsString], timeout: u32) -> Result<Run> {
+    /// Runs the job in a fresh folder that holds an empty `out/`. It must succeed.
+    pub fn measure(shell: &Shell, job: &Job, timeout: u32) -> Result<Run> {
+        let command = &job.command;
         let scratch = shell.create_temp_dir()?;
         let scratch = scratch.path();
         let out = shell.create_dir(scratch.join("work/out"))?;
@@ -41,6 +64,7 @@ impl Run {
         for variable in UNSET {
             process.env_remove(variable);
         }
+        process.envs(job.variables.iter().cloned());
         let (status, mut cost) =
             execute(process, timeout).with_context(|| format!("cannot run {}", command[0].display()))?;
 
@@ -55,7 +79,7 @@ impl Run {
             }
         }
         let mut outputs = BTreeMap::new();
-        for file in files_under(&out)?.into_iter().chain([stdout]) {
+        for file in files_under(&out)?.into_iter().chain((!job.varies).then_some(stdout)) {
             let mut digest = DefaultHasher::new();
             digest.write(&fs::read(&file)?);
             outputs.insert(file.strip_prefix(scratch)?.to_owned(), digest.finish());

@@ -5,13 +5,13 @@ mod measure;
 mod suite;
 
 use std::ffi::OsString;
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use lexopt::prelude::*;
-use xshell::Shell;
+use xshell::{Shell, cmd};
 
-use self::measure::{Cost, Run};
+use self::measure::{Cost, Job, Run};
 use self::suite::Suite;
 pub use self::suite::class_path_of_drivers;
 use crate::debian;
@@ -29,7 +29,22 @@ Runs the workloads whose names contain a WORD, or all.
   --flags 'FLAGS'             Options for Merapi
   --reference-flags 'FLAGS'   Options for the reference
   --java PATH                 Measure this java instead of building one
-  --reference PATH            Compare with this java instead of HotSpot 17";
+  --reference PATH|self       Compare with this java, or Merapi, instead of the JDK's HotSpot
+  --reference-aot             Train an AOT cache for the reference, which must be JDK 25's HotSpot
+  --cache STATE               What Merapi's cache holds when a timed run starts:
+                                warm    what three runs of the workload have left (the default)
+                                other   what three runs on another input have left
+                                empty   nothing";
+
+/// How many untimed runs warm the cache.
+const WARMING_RUNS: usize = 3;
+
+#[derive(Clone, Copy, PartialEq)]
+enum CacheState {
+    Warm,
+    Other,
+    Empty,
+}
 
 struct Options {
     suite: String,
@@ -38,7 +53,9 @@ struct Options {
     runs: usize,
     timeout: u32,
     java: Option<PathBuf>,
-    reference: PathBuf,
+    reference: Option<PathBuf>,
+    trains_reference: bool,
+    cache: CacheState,
     flags: String,
     reference_flags: String,
 }
@@ -53,7 +70,9 @@ impl Options {
             runs: 3,
             timeout: 300,
             java: None,
-            reference: debian::jdk().join("bin/java"),
+            reference: None,
+            trains_reference: false,
+            cache: CacheState::Warm,
             flags: String::new(),
             reference_flags: String::new(),
         };
@@ -67,7 +86,16 @@ impl Options {
                 Long("flags") => options.flags = parser.value()?.string()?,
                 Long("reference-flags") => options.reference_flags = parser.value()?.string()?,
                 Long("java") => options.java = Some(path::absolute(parser.value()?)?),
-                Long("reference") => options.reference = path::absolute(parser.value()?)?,
+                Long("reference") => options.reference = Some(parser.value()?.into()),
+                Long("reference-aot") => options.trains_reference = true,
+                Long("cache") => {
+                    options.cache = match parser.value()?.string()?.as_str() {
+                        "warm" => CacheState::Warm,
+                        "other" => CacheState::Other,
+                        "empty" => CacheState::Empty,
+                        unknown => bail!("--cache takes warm, other or empty, not {unknown}"),
+                    }
+                }
                 Value(word) => options.words.push(word.string()?),
                 Short('h') | Long("help") => return Ok(None),
                 other => bail!("{}\n\n{USAGE}", other.unexpected()),
@@ -89,10 +117,12 @@ pub fn run(shell: &Shell, parser: lexopt::Parser) -> Result<()> {
     ensure!(!names.is_empty(), "no workload of size {size} matches");
 
     let java = options.java.clone().map_or_else(|| crate::build(shell).map(|folder| folder.join("java")), Ok)?;
-    let command = |java: &PathBuf, flags: &str| -> Vec<OsString> {
-        [java.into()].into_iter().chain(flags.split_whitespace().map(OsString::from)).collect()
+    let reference = match &options.reference {
+        Some(name) if name == Path::new("self") => java.clone(),
+        Some(path) => path::absolute(path)?,
+        None => debian::jdk().join("bin/java"),
     };
-    let sides = [command(&java, &options.flags), command(&options.reference, &options.reference_flags)];
+    let sides = [(java, &options.flags), (reference, &options.reference_flags)];
 
     if options.runs > 0 {
         println!("| {size} | Wall s | HotSpot | Ratio | CPU s | HotSpot | Ratio | RSS MiB | HotSpot | Ratio |");
@@ -100,8 +130,15 @@ pub fn run(shell: &Shell, parser: lexopt::Parser) -> Result<()> {
     }
     let (mut ratios, mut failed) = (Vec::new(), Vec::new());
     for name in names {
-        let arguments = suite.arguments(shell, name, size)?;
-        match compare(shell, &sides.clone().map(|side| [side, arguments.clone()].concat()), &options) {
+        let job = |side: usize, size| {
+            let (java, flags) = &sides[side];
+            let mut job = launcher(shell, java, flags, suite.command(name))?;
+            job.command.extend(suite.arguments(shell, name, size)?);
+            anyhow::Ok(Job { varies: suite.varies(name), ..job })
+        };
+        let is_other = options.cache == CacheState::Other;
+        ensure!(!is_other || suite.names("other").contains(&name), "{name} has no other input");
+        match compare(shell, [job(0, size)?, job(1, size)?, job(0, if is_other { "other" } else { size })?], &options) {
             Ok(None) => println!("{name}: ok"),
             Ok(Some([ours, theirs])) => {
                 let cells = |column: usize, digits: usize| {
@@ -125,14 +162,46 @@ pub fn run(shell: &Shell, parser: lexopt::Parser) -> Result<()> {
     Ok(())
 }
 
+/// A job with no arguments yet: `java` itself, or a command that finds that VM through its environment.
+fn launcher(shell: &Shell, java: &Path, flags: &str, command: Option<&str>) -> Result<Job> {
+    let jdk = &debian::jdk();
+    let mut job = Job { command: vec![java.into()], variables: vec![("MERAPI_JDK", jdk.into())], varies: false };
+    let Some(command) = command else { return Ok(job.with_options(flags.split_whitespace().map(OsString::from))) };
+    let settings = cmd!(shell, "{java} -XshowSettings:properties -version").env("MERAPI_JDK", jdk).read_stderr()?;
+    let home = settings.lines().find_map(|line| line.trim().strip_prefix("java.home = ")).context("no java.home")?;
+    let path = format!("{home}/bin:{}", shell.var("PATH")?);
+    job.command = vec![command.into()];
+    job.variables.extend([("JAVA_HOME", home.into()), ("PATH", path.into())]);
+    job.variables.extend((!flags.is_empty()).then(|| ("JAVA_TOOL_OPTIONS", flags.into())));
+    Ok(job)
+}
+
 /// Checks one workload, and returns the median costs of the candidate and of the reference if any run was timed.
-fn compare(shell: &Shell, commands: &[Vec<OsString>; 2], options: &Options) -> Result<Option<[Cost; 2]>> {
-    let [candidate, reference] = commands;
-    let expected = Run::measure(shell, reference, options.timeout)?;
-    let checked = |command| Run::measure(shell, command, options.timeout)?.cost_if_it_matches(&expected);
-    checked(candidate)?;
-    let rounds =
-        (0..options.runs).map(|_| Ok([checked(candidate)?, checked(reference)?])).collect::<Result<Vec<_>>>()?;
+fn compare(shell: &Shell, [candidate, reference, warming]: [Job; 3], options: &Options) -> Result<Option<[Cost; 2]>> {
+    let scratch = shell.create_temp_dir()?;
+    let measure = |job: &Job| Run::measure(shell, job, options.timeout);
+    let mut reference = reference.with_cache(&scratch.path().join("reference"));
+    let expected = measure(&reference)?;
+    if options.trains_reference {
+        let naming_file = |flag: &str| OsString::from(format!("{flag}={}/reference.aot", scratch.path().display()));
+        measure(&reference.with_options([naming_file("-XX:AOTCacheOutput")]))?;
+        reference = reference.with_options([naming_file("-XX:AOTCache"), "-XX:AOTMode=on".into()]);
+    }
+    let checked = |job: &Job| measure(job)?.cost_if_it_matches(&expected);
+    let warmed = scratch.path().join("warmed");
+    let warming = warming.with_cache(&warmed);
+    for _ in 0..if options.runs == 0 || options.cache == CacheState::Empty { 1 } else { WARMING_RUNS } {
+        if options.cache == CacheState::Other { measure(&warming).map(drop) } else { checked(&warming).map(drop) }?;
+    }
+    // Each timed run has a cache of its own, so that none learns from another.
+    let round = |number: usize| {
+        let cache = scratch.path().join(number.to_string());
+        if options.cache != CacheState::Empty && warmed.exists() {
+            cmd!(shell, "cp -a {warmed} {cache}").quiet().run()?;
+        }
+        Ok([checked(&candidate.with_cache(&cache))?, checked(&reference)?])
+    };
+    let rounds = (0..options.runs).map(round).collect::<Result<Vec<_>>>()?;
     let median = |side: usize, column: usize| {
         let mut values: Vec<_> = rounds.iter().map(|round| round[side][column]).collect();
         values.sort_by(f64::total_cmp);

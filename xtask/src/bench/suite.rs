@@ -33,6 +33,16 @@ impl Suite {
             .collect()
     }
 
+    /// The command that the workload runs instead of `java`.
+    pub fn command(&self, name: &str) -> Option<&str> {
+        self.workloads[name].get("command")?.as_str()
+    }
+
+    /// Whether the workload's standard output differs between VMs.
+    pub fn varies(&self, name: &str) -> bool {
+        self.workloads[name].get("varies").and_then(Value::as_bool).unwrap_or(false)
+    }
+
     /// What follows `java` and its flags on the command line.
     pub fn arguments(&self, shell: &Shell, name: &str, size: &str) -> Result<Vec<OsString>> {
         let (workload, programs) = (&self.workloads[name], root().join("bench/programs"));
@@ -44,7 +54,9 @@ impl Suite {
         }
         let mut arguments =
             if class_path.is_empty() { Vec::new() } else { vec!["-cp".into(), class_path.join(":").into()] };
-        for word in [text("main"), text(size)].into_iter().flatten().flat_map(str::split_whitespace) {
+        let words =
+            |key| text(key).map_or_else(|| strings(workload.get(key)), |text| text.split_whitespace().collect());
+        for word in ["main", size].into_iter().flat_map(words) {
             let mut word = word.replace("{programs}", &programs.to_string_lossy());
             if word.contains("{inputs}") {
                 let key = (include_str!("inputs.rs"), shell.read_file(debian::jdk().join("release"))?);
@@ -74,9 +86,13 @@ fn jars(workload: &Value) -> Vec<String> {
 
 fn driver_jar(shell: &Shell, sources: &[PathBuf], class_path: &str) -> Result<PathBuf> {
     let (javac, jar) = (debian::jdk().join("bin/javac"), debian::jdk().join("bin/jar"));
+    let is_for_25 = sources.iter().any(|source| source.parent().is_some_and(|folder| folder.ends_with("since25")));
+    let preview = if is_for_25 { &["--enable-preview", "-source", "25"][..] } else { &[] };
     let texts = sources.iter().map(|source| shell.read_file(source)).collect::<Result<Vec<_>, _>>()?;
-    let folder = cached(shell, "driver", (texts, class_path), |folder| {
-        cmd!(shell, "{javac} -encoding UTF-8 -cp {class_path} -d {folder}/classes {sources...}").quiet().run()?;
+    let folder = cached(shell, "driver", (texts, class_path, debian::jdk()), |folder| {
+        cmd!(shell, "{javac} -encoding UTF-8 {preview...} -cp {class_path} -d {folder}/classes {sources...}")
+            .quiet()
+            .run()?;
         Ok(cmd!(shell, "{jar} cf {folder}/driver.jar -C {folder}/classes .").quiet().run()?)
     })?;
     Ok(folder.join("driver.jar"))

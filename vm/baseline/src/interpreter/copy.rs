@@ -159,7 +159,7 @@ impl Translation {
         } else {
             let descriptor = MethodDescriptor::new(descriptor);
             let has_receiver = !matches!(opcode, opcode::INVOKESTATIC | opcode::INVOKEDYNAMIC);
-            (descriptor.return_kind(), descriptor.parameter_slots() as u8 + u8::from(has_receiver))
+            (descriptor.return_kind(), (descriptor.parameter_slots() as u8).wrapping_add(has_receiver.into()))
         };
         (cell[0], cell[SMALL_OPERAND as usize]) = (Form { opcode, detail }.number(), small_operand);
     }
@@ -209,8 +209,8 @@ impl Translation {
                 self.describe_member(opcode, index, cell);
                 self.body.head.call_sites.at(self.body.call_site_index(bci as u32)).address()
             }
-            NewArray(element) => super::array_class_index(element),
-            ArrayStore(_) => super::array_class_index(Kind::Boolean),
+            NewArray(element) => element as u32,
+            ArrayStore(_) => Kind::Boolean as u32,
             _ => 0,
         };
         put(cell, main_operand(length.min(3) as u8).0, operand);
@@ -254,7 +254,12 @@ impl Members {
 
     /// Of a call, or of a `multianewarray`.
     pub fn argument_slots(self, bci: u32) -> usize {
-        self.small_operand(bci).into()
+        let opcode = || HANDLERS.first_form(self.0[(COPY_SCALE * bci) as usize]).opcode;
+        match self.small_operand(bci) {
+            // A call of 255 slots and a receiver verifies, though it never links.
+            0 if !matches!(opcode(), opcode::INVOKESTATIC | opcode::INVOKEDYNAMIC) => 256,
+            slots => slots.into(),
+        }
     }
 
     /// `Int` stands for any result of one slot in an integer register.

@@ -229,17 +229,14 @@ impl Interpreter {
     }
 }
 
-/// Where the interpreter's table has the class of arrays of a primitive type.
-fn array_class_index(element: Kind) -> u32 {
-    let place = interpreter().tables.array_classes as usize + element as usize * size_of::<u32>();
-    // SAFETY: the table has a word for each kind, and lives for good.
-    let place = unsafe { AtomicU32::from_ptr(place as *mut u32) };
-    let class = crate::array_class(element).address();
-    // A store would discard whatever the processor has decoded from that page.
-    if place.load(Ordering::Relaxed) != class {
-        place.store(class, Ordering::Release);
+/// Fills the interpreter's table of the classes of primitive arrays, which is indexed by the elements' kind.
+pub fn note_primitive_arrays() {
+    for element in Kind::ALL.into_iter().filter(|kind| !matches!(kind, Kind::Void | Kind::Reference)) {
+        let place = interpreter().tables.array_classes as usize + element as usize * size_of::<u32>();
+        // SAFETY: the table has a word for each kind, and lives for good.
+        unsafe { AtomicU32::from_ptr(place as *mut u32) }
+            .store(crate::array_class(element).address(), Ordering::Release);
     }
-    element as u32
 }
 
 /// What an interpreter frame holds in `SAVED_PC` and `SAVED_OPERANDS` at `bci`, with `depth` operands.

@@ -91,7 +91,7 @@ impl Query {
         ClassId(class.address())
     }
 
-    fn rely_on(&self, class: ClassRef, invariant: Invariant) {
+    pub fn rely_on(&self, class: ClassRef, invariant: Invariant) {
         self.seen.borrow_mut().invariants.insert((class, invariant));
     }
 

@@ -1,13 +1,14 @@
 //! The versions of optimised code that earlier runs saved, and those that this run adds.
 
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
+use std::sync::{LazyLock, mpsc};
 
 use bytemuck::{Pod, Zeroable};
 use merapi_backend::{MachineCode, Referent};
 use merapi_cache::{Builder, Key, Piece, Table};
 use merapi_flags::log;
 use merapi_runtime::loading::redefinition;
+use merapi_runtime::threading::lifecycle;
 use merapi_runtime::{BodyRef, ClassRef, Thread};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -15,6 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::transcript::{Need, Recorder, Transcript};
 use crate::code::Label;
 use crate::compiler;
+use crate::invariants::Invariant;
 use crate::query::Query;
 
 const SECTION: &str = "code";
@@ -25,6 +27,7 @@ const MAX_REPLAYS: u8 = 10;
 const INSTALLED: u8 = u8::MAX - 1;
 /// A speculation of the version has failed, so it is not saved again.
 const CONDEMNED: u8 = u8::MAX;
+const VERIFIER_STACK_SIZE: usize = 16 << 20;
 const NO_LOOP: u32 = u32::MAX;
 /// What a run may hold in memory for saving. The next run can add as much again.
 const MAX_UNSAVED_BYTES: usize = 24 << 20;
@@ -34,8 +37,8 @@ const MAX_UNSAVED_BYTES: usize = 24 << 20;
 #[repr(C)]
 struct Row {
     osr_bci: u32,
-    /// The needs, the transcript and the code.
-    pieces: [Piece; 3],
+    /// The needs, the transcript, the code and the advice.
+    pieces: [Piece; 4],
 }
 
 /// The code, and the root slot that each of its referents had when it was compiled.
@@ -55,6 +58,7 @@ pub(crate) struct Version {
     needs: Vec<Need>,
     transcript: Box<[u8]>,
     code: Box<[u8]>,
+    advice: Box<[u8]>,
 }
 
 #[derive(Default)]
@@ -89,7 +93,7 @@ pub(crate) enum Attempt {
 /// Whether an earlier run saved any code for the body.
 #[inline]
 pub(crate) fn exists(body: BodyRef) -> bool {
-    super::is_in_use() && !SAVED.rows.find(body.method().address().into()).is_empty()
+    super::is_in_use() && !body.class().is_redefined() && !SAVED.rows.find(body.method().address().into()).is_empty()
 }
 
 /// Installs a saved version of the method, or of its loop at `osr_bci`, if one is right for this run now.
@@ -109,7 +113,9 @@ pub(crate) fn restore(thread: &mut Thread, body: BodyRef, osr_bci: Option<u32>) 
         if fate.compare_exchange(replays, INSTALLED, Relaxed, Relaxed).is_err() {
             continue;
         }
-        let attempt = thread.scope(|thread| try_version(thread, body, osr_bci, index)).unwrap_or(Attempt::Exhausted);
+        let attempt = move |thread: &mut Thread| thread.scope(|thread| try_version(thread, body, osr_bci, index));
+        let attempt = if merapi_cache::is_verifying() { on_large_stack(thread, attempt) } else { attempt(thread) };
+        let attempt = attempt.unwrap_or(Attempt::Exhausted);
         match attempt {
             Attempt::Installed => return attempt,
             Attempt::TooEarly => fate.store(replays, Relaxed),
@@ -121,9 +127,17 @@ pub(crate) fn restore(thread: &mut Thread, body: BodyRef, osr_bci: Option<u32>) 
     best
 }
 
+/// The program's own threads have no room for the optimiser.
+fn on_large_stack<R: Send + 'static>(thread: &mut Thread, work: impl FnOnce(&mut Thread) -> R + Send + 'static) -> R {
+    let (sender, receiver) = mpsc::channel();
+    lifecycle::spawn_internal("Cache Verifier", VERIFIER_STACK_SIZE, move |thread| _ = sender.send(work(thread)))
+        .unwrap_or_else(|error| merapi_runtime::fatal(&format!("cannot start a thread: {error}")));
+    thread.blocked(|| receiver.recv()).expect("the thread answers")
+}
+
 /// `None` if the version is damaged, or cannot be installed.
 fn try_version(thread: &mut Thread, body: BodyRef, osr_bci: Option<u32>, index: usize) -> Option<Attempt> {
-    let (entry, [needs, transcript, code]) = (merapi_cache::entry()?, SAVED.rows.values()[index].pieces);
+    let (entry, [needs, transcript, code, advice]) = (merapi_cache::entry()?, SAVED.rows.values()[index].pieces);
     let needs: &[Need] = bytemuck::try_cast_slice(entry.bytes(needs)?).ok()?;
     let _versions = redefinition::postpone(thread);
     // SAFETY: the needs are the entry's.
@@ -131,14 +145,30 @@ fn try_version(thread: &mut Thread, body: BodyRef, osr_bci: Option<u32>, index: 
         return Some(Attempt::TooEarly);
     };
     let query = Query::new(thread, body);
-    classes.into_iter().for_each(|class| _ = query.keep(thread, class));
-    if !super::is_in_use() || !entry.value::<Transcript>(transcript)?.holds(&query) {
+    for (need, class) in needs.iter().zip(classes) {
+        query.keep(thread, class);
+        if need.is_for_bytecode() && redefinition::is_expected() {
+            query.rely_on(class, Invariant::NotRedefined);
+        }
+    }
+    if !super::is_in_use() || !body.version().is_current() || !entry.value::<Transcript>(transcript)?.holds(&query) {
         return Some(Attempt::Mismatched);
     }
     let (mut machine, old_slots): SavedCode = entry.value(code)?;
     let moves: FxHashMap<u32, u32> = old_slots.into_iter().zip(root_slots(&query, &machine.referents)).collect();
     machine.move_root_slots(|old| moves[&old]);
     let label = Label::next(body, 4, osr_bci);
+    if merapi_cache::is_verifying() {
+        let recorder = Recorder::repeating(&query, entry.bytes(advice)?);
+        let afresh = thread.blocked(|| compiler::compile_again(&query, &recorder, label));
+        let encode = |code: &MachineCode| merapi_cache::encode(&(&code.bytes, &code.relocations, &code.referents));
+        if afresh.is_none_or(|afresh| encode(&afresh) != encode(&machine)) {
+            merapi_runtime::fatal(&format!(
+                "the cache's code for {} differs from what compiling gives",
+                *body.method()
+            ));
+        }
+    }
     LEARNT.lock().installed.insert(label.id, index);
     compiler::install(thread, query, label, machine).ok().map(|_| Attempt::Installed)
 }
@@ -155,15 +185,16 @@ pub(crate) fn is_recording() -> bool {
 }
 
 impl Version {
-    pub fn new(label: Label, query: &Query, recorder: Recorder<'_>, machine: &MachineCode) -> Self {
-        let (needs, transcript) = recorder.finish(&machine.referents);
-        Self {
+    pub fn new(label: Label, query: &Query, recorder: Recorder<'_>, machine: &MachineCode) -> Option<Self> {
+        let (needs, transcript, advice) = recorder.finish(&machine.referents)?;
+        Some(Self {
             method: label.body.method().address(),
             osr_bci: label.osr_bci.unwrap_or(NO_LOOP),
             needs,
+            advice,
             transcript: merapi_cache::encode(&transcript).into(),
             code: merapi_cache::encode(&(machine, root_slots(query, &machine.referents))).into(),
-        }
+        })
     }
 
     /// The compilation still keeps the version's classes loaded.
@@ -175,7 +206,7 @@ impl Version {
     }
 
     fn size(&self) -> usize {
-        self.transcript.len() + self.code.len()
+        self.transcript.len() + self.code.len() + self.advice.len()
     }
 }
 
@@ -216,8 +247,8 @@ pub(super) fn save(builder: &mut Builder) {
     let mut new: Vec<_> = learnt.versions.iter().collect();
     new.sort_unstable_by_key(|&(&id, _)| std::cmp::Reverse(id));
     for (_, version) in new.into_iter().filter(|(_, version)| has_room(version.method.into(), version.osr_bci)) {
-        let pieces =
-            [bytemuck::cast_slice(&version.needs), &*version.transcript, &*version.code].map(|it| builder.add(it));
+        let pieces = [bytemuck::cast_slice(&version.needs), &*version.transcript, &*version.code, &*version.advice]
+            .map(|it| builder.add(it));
         rows.push((version.method.into(), Row { osr_bci: version.osr_bci, pieces }));
     }
 
@@ -227,8 +258,8 @@ pub(super) fn save(builder: &mut Builder) {
         old.into_iter().filter(|&((method, row), fate)| fate != CONDEMNED && has_room(method, row.osr_bci))
     {
         let carried = row.pieces.map(|piece| builder.carry_over(merapi_cache::entry()?, piece));
-        if let [Some(needs), Some(transcript), Some(code)] = carried {
-            rows.push((method, Row { pieces: [needs, transcript, code], ..row }));
+        if let [Some(needs), Some(transcript), Some(code), Some(advice)] = carried {
+            rows.push((method, Row { pieces: [needs, transcript, code, advice], ..row }));
         }
     }
     Table::write(builder, &super::section_name(SECTION), rows);
@@ -238,9 +269,10 @@ pub(super) fn log() {
     let count = |is_counted: fn(u8) -> bool| SAVED.fates.iter().filter(|fate| is_counted(fate.load(Relaxed))).count();
     log::info!(
         [Aot],
-        "Code: {} of {} saved versions installed, {} of those then deoptimised, {} with a precondition that did not hold, {} new",
+        "Code: {} of {} saved versions {}installed, {} of those then deoptimised, {} with a precondition that did not hold, {} new",
         count(|fate| fate >= INSTALLED),
         SAVED.fates.len(),
+        if merapi_cache::is_verifying() { "verified and " } else { "" },
         count(|fate| fate == CONDEMNED),
         count(|fate| (1..=MAX_REPLAYS).contains(&fate)),
         LEARNT.lock().versions.len(),

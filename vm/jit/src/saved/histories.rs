@@ -35,7 +35,9 @@ fn key(body: BodyRef) -> Key {
 /// Whether [`apply`] has something to do.
 #[inline]
 pub(crate) fn is_pending(body: BodyRef) -> bool {
-    super::is_in_use() && !History::existing(body).is_some_and(|history| history.is_restored.load(Relaxed))
+    super::is_in_use()
+        && !body.class().is_redefined()
+        && !History::existing(body).is_some_and(|history| history.is_restored.load(Relaxed))
 }
 
 /// Adds what earlier runs learnt of the body to what this run has.
@@ -57,7 +59,8 @@ pub(crate) fn apply(_running: &Thread, body: BodyRef) {
 }
 
 pub(super) fn save(builder: &mut Builder) {
-    let bodies: Vec<_> = REGISTRY.lock().profiled().filter(|_| super::is_in_use()).collect();
+    let bodies: Vec<_> =
+        REGISTRY.lock().profiled().filter(|body| super::is_in_use() && !body.class().is_redefined()).collect();
     let mut rows = Vec::new();
     for body in bodies {
         let history = History::of(body);
@@ -71,8 +74,6 @@ pub(super) fn save(builder: &mut Builder) {
         }
     }
     let replaced: FxHashSet<Key> = rows.iter().map(|&(key, _)| key).collect();
-    for (key, piece) in SAVED.rows().filter(|(key, _)| !replaced.contains(key)) {
-        rows.extend(merapi_cache::entry().and_then(|entry| builder.carry_over(entry, piece)).map(|piece| (key, piece)));
-    }
+    rows.extend(SAVED.carry_over(merapi_cache::entry(), builder, |key| !replaced.contains(&key)));
     Table::write(builder, SECTION, rows);
 }

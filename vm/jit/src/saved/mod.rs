@@ -4,6 +4,7 @@
 //! What makes it right is the [transcript] of what the optimiser asked the VM: saved code is installed once the same
 //! questions get the same answers, and asking them again registers the same invariants.
 
+mod advice;
 pub(crate) mod code;
 pub(crate) mod histories;
 pub(crate) mod transcript;
@@ -11,8 +12,8 @@ pub(crate) mod transcript;
 use std::sync::LazyLock;
 
 use merapi_cache::{Builder, Participant};
-use merapi_flags::{ExecutionMode, FlagId, flag, log};
-use merapi_runtime::{Thread, options, shutdown};
+use merapi_flags::{Agent, ExecutionMode, FlagId, flag, log};
+use merapi_runtime::{Thread, hooks, options, shutdown};
 
 use crate::settings::SETTINGS;
 use crate::x64;
@@ -20,14 +21,13 @@ use crate::x64;
 /// Whether the flags leave compilation alone. One that logs or sets it must show what it would without the cache.
 static IS_DEFAULT: LazyLock<bool> = LazyLock::new(|| {
     let options = options();
-    let logs: [FlagId; 8] = [
+    let logs: [FlagId; _] = [
         flag::PrintCompilation.into(),
         flag::PrintInlining.into(),
         flag::PrintEscapeAnalysis.into(),
         flag::PrintDeoptimization.into(),
         flag::PrintOptimizerIR.into(),
         flag::PrintAssembly.into(),
-        flag::VerifyAOTCache.into(),
         flag::DeoptimizeALot.into(),
     ];
     options.mode == ExecutionMode::Mixed
@@ -37,9 +37,15 @@ static IS_DEFAULT: LazyLock<bool> = LazyLock::new(|| {
         && !SETTINGS.are_customized
 });
 
+/// Java agents only change classes. Native ones, such as a debugger, may need code to be compiled differently.
+fn agents_allow_it() -> bool {
+    let agents = &options().agents;
+    !hooks::has_agents() || !agents.is_empty() && agents.iter().all(|agent| matches!(agent, Agent::Java(_)))
+}
+
 #[inline]
 fn is_in_use() -> bool {
-    merapi_cache::is_active() && *IS_DEFAULT
+    merapi_cache::is_active() && *IS_DEFAULT && agents_allow_it()
 }
 
 /// Sections that hold code are named for the processor that it is for.
@@ -63,9 +69,10 @@ impl Participant for Saver {
 pub(crate) fn start() {
     if merapi_cache::is_active() {
         merapi_cache::add_participant(&Saver);
-        shutdown::at_exit(|_| match *IS_DEFAULT {
-            true => code::log(),
-            false => log::info!([Aot], "Code: not used, since a flag sets or logs compilation"),
+        shutdown::at_exit(|_| match (*IS_DEFAULT, agents_allow_it()) {
+            (true, true) => code::log(),
+            (true, false) => log::info!([Aot], "Code: not used, since an agent is native or has attached"),
+            (false, _) => log::info!([Aot], "Code: not used, since a flag sets or logs compilation"),
         });
     }
 }

@@ -14,8 +14,10 @@ use merapi_optimizer::vm::{
 };
 use merapi_runtime::{Class, ClassRef};
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::advice::Advice;
 use crate::query::Query;
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -93,6 +95,9 @@ impl Question {
     }
 }
 
+/// Added to a need if the class's bytecode was used, so that it must not have been redefined.
+const ORIGINAL: u8 = 1 << 6;
+
 /// A class's address, plus the state that it must have reached.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(transparent)]
@@ -110,8 +115,17 @@ impl Need {
     #[inline]
     pub unsafe fn met_by(self) -> Option<ClassRef> {
         // SAFETY: the entry has set aside a block for each class that it names.
-        unsafe { Class::if_admitted(self.address()) }
-            .filter(|class| u32::from(class.state()) >= self.0 - self.address())
+        unsafe { Class::if_admitted(self.address()) }.filter(|&class| self.is_met_by(class))
+    }
+
+    #[inline]
+    fn is_met_by(self, class: ClassRef) -> bool {
+        let demand = (self.0 - self.address()) as u8;
+        class.state() >= demand & !ORIGINAL && !(self.is_for_bytecode() && class.is_redefined())
+    }
+
+    pub fn is_for_bytecode(self) -> bool {
+        self.0 as u8 & ORIGINAL != 0
     }
 }
 
@@ -137,17 +151,42 @@ struct Notes {
 pub(crate) struct Recorder<'q> {
     query: &'q Query,
     notes: RefCell<Notes>,
+    advice: RefCell<Advice>,
 }
 
 impl<'q> Recorder<'q> {
     pub fn new(query: &'q Query) -> Self {
-        Self { query, notes: RefCell::default() }
+        Self { query, notes: RefCell::default(), advice: Advice::Recording(Vec::new()).into() }
+    }
+
+    /// One that knows only as much as the compilation that was given this advice.
+    pub(super) fn repeating(query: &'q Query, advice: &'static [u8]) -> Self {
+        Self { advice: Advice::Repeating(advice).into(), ..Self::new(query) }
+    }
+
+    /// For what steers the compilation, but cannot make its code wrong.
+    pub fn advised<T: Serialize + DeserializeOwned>(&self, ask: impl FnOnce() -> T) -> T {
+        let value = self.advice.borrow_mut().repeated().unwrap_or_else(ask);
+        self.advice.borrow_mut().record(&value);
+        value
+    }
+
+    /// For a question that the VM may be unable to answer yet.
+    fn if_known<T>(&self, ask: impl FnOnce(&Query) -> Option<T>) -> Option<T> {
+        let was_known = self.advice.borrow_mut().repeated().unwrap_or(true);
+        let found = was_known.then(|| ask(self.query)).flatten();
+        self.advice.borrow_mut().record(&found.is_some());
+        found
+    }
+
+    fn field(&self, ask: impl FnOnce(&Query) -> Option<FieldInfo>) -> Option<FieldInfo> {
+        self.if_known(ask).map(|field| FieldInfo { class: self.if_known(|_| field.class), ..field })
     }
 
     fn need(&self, class: ClassId, state: u8) -> ClassId {
         let states = &mut self.notes.borrow_mut().states;
         let needed = states.entry(class).or_default();
-        *needed = state.max(*needed);
+        *needed = (state & !ORIGINAL).max(*needed & !ORIGINAL) | (state | *needed) & ORIGINAL;
         class
     }
 
@@ -168,7 +207,8 @@ impl<'q> Recorder<'q> {
         field
     }
 
-    pub(super) fn finish(self, referents: &[Referent]) -> (Vec<Need>, Transcript) {
+    /// `None` if the code comes from a redefined class, of which the cache knows nothing.
+    pub(super) fn finish(self, referents: &[Referent]) -> Option<(Vec<Need>, Transcript, Box<[u8]>)> {
         for &referent in referents {
             self.loaded(ClassId(self.query.class_behind(referent).address()));
         }
@@ -176,13 +216,16 @@ impl<'q> Recorder<'q> {
         let mut needs: Vec<_> = states.into_iter().map(|(class, state)| Need(class.0 + u32::from(state))).collect();
         // The class that was loaded last is the likeliest to be missing.
         needs.sort_unstable_by_key(|need| std::cmp::Reverse(need.0));
-        (needs, transcript)
+        // SAFETY: the compilation keeps its classes loaded.
+        let is_met = |need: &Need| need.is_met_by(unsafe { Class::at(need.address()) });
+        needs.iter().all(is_met).then(|| (needs, transcript, self.advice.into_inner().into_bytes()))
     }
 }
 
 impl Vm for Recorder<'_> {
     fn class(&self, class: ClassId) -> ClassInfo<'_> {
-        let info = self.query.class(class);
+        let mut info = self.query.class(class);
+        info.is_initialized &= self.advised(|| info.is_initialized);
         self.need(class, if info.is_initialized { state::INITIALIZED } else { state::LOADED });
         info
     }
@@ -192,7 +235,7 @@ impl Vm for Recorder<'_> {
     }
 
     fn boot_class(&self, name: &[u8]) -> Option<ClassId> {
-        self.note(self.query.boot_class(name), Question::BootClass(name.into()), Answer::Class)
+        self.note(self.if_known(|vm| vm.boot_class(name)), Question::BootClass(name.into()), Answer::Class)
     }
 
     fn primitive_array_class(&self, element: Kind) -> ClassId {
@@ -200,71 +243,88 @@ impl Vm for Recorder<'_> {
     }
 
     fn array_class(&self, component: ClassId) -> Option<ClassId> {
-        self.note(self.query.array_class(self.loaded(component)), Question::ArrayClass(component), Answer::Class)
+        self.note(
+            self.if_known(|vm| vm.array_class(self.loaded(component))),
+            Question::ArrayClass(component),
+            Answer::Class,
+        )
     }
 
     fn field_named(&self, class: ClassId, name: &[u8]) -> Option<FieldInfo> {
-        self.note_field(self.query.field_named(self.loaded(class), name), Question::FieldNamed(class, name.into()))
+        self.note_field(
+            self.field(|vm| vm.field_named(self.loaded(class), name)),
+            Question::FieldNamed(class, name.into()),
+        )
     }
 
     fn field_at(&self, class: ClassId, offset: u32) -> Option<FieldInfo> {
-        self.note_field(self.query.field_at(self.loaded(class), offset), Question::FieldAt(class, offset))
+        self.note_field(self.field(|vm| vm.field_at(self.loaded(class), offset)), Question::FieldAt(class, offset))
     }
 
     fn only_concrete_subtype(&self, class: ClassId) -> Option<ClassId> {
-        let only = self.query.only_concrete_subtype(self.loaded(class)).map(|only| self.need(only, state::LINKED));
+        let only =
+            self.if_known(|vm| vm.only_concrete_subtype(self.loaded(class))).map(|only| self.need(only, state::LINKED));
         self.note(only, Question::OnlyConcreteSubtype(class), Answer::Class)
     }
 
     fn is_free_of_finalizers(&self, class: ClassId) -> bool {
-        let is_free = self.query.is_free_of_finalizers(self.loaded(class)).then_some(Answer::Yes);
+        let is_free = self.if_known(|vm| vm.is_free_of_finalizers(self.loaded(class)).then_some(Answer::Yes));
         self.note(is_free, Question::IsFreeOfFinalizers(class), |yes| yes).is_some()
     }
 
     fn method(&self, method: MethodId) -> MethodInfo<'_> {
-        let info = self.query.method(method);
-        self.need(info.holder, if info.code.is_some() { state::LINKED } else { state::LOADED });
+        let mut info = self.query.method(method);
+        (info.code, info.compiled_size) = (self.if_known(|_| info.code), self.advised(|| info.compiled_size));
+        self.need(info.holder, if info.code.is_some() { state::LINKED | ORIGINAL } else { state::LOADED });
         info
     }
 
     fn signature_class(&self, method: MethodId, descriptor: &[u8]) -> Option<ClassId> {
-        let class = self.query.signature_class(method, descriptor);
+        let class = self.if_known(|vm| vm.signature_class(method, descriptor));
         self.note(class, Question::SignatureClass(method, descriptor.into()), Answer::Class)
     }
 
     fn select(&self, link: CallLink, receiver: ClassId) -> Option<MethodId> {
-        self.note(self.query.select(link, self.loaded(receiver)), Question::Select(link, receiver), Answer::Method)
+        self.note(
+            self.if_known(|vm| vm.select(link, self.loaded(receiver))),
+            Question::Select(link, receiver),
+            Answer::Method,
+        )
     }
 
     fn only_target(&self, link: CallLink, receiver: ClassId) -> Option<MethodId> {
         self.note(
-            self.query.only_target(link, self.loaded(receiver)),
+            self.if_known(|vm| vm.only_target(link, self.loaded(receiver))),
             Question::OnlyTarget(link, receiver),
             Answer::Method,
         )
     }
 
     fn resolve_class(&self, method: MethodId, index: u16) -> Option<ClassId> {
-        let class = self.query.resolve_class(method, index).map(|class| self.loaded(class));
+        let class = self.if_known(|vm| vm.resolve_class(method, index)).map(|class| self.loaded(class));
         self.note(class, Question::ResolveClass(method, index), Answer::Class)
     }
 
     fn resolve_constant(&self, method: MethodId, index: u16) -> Option<Constant> {
         self.note(
-            self.query.resolve_constant(method, index),
+            self.if_known(|vm| vm.resolve_constant(method, index)),
             Question::ResolveConstant(method, index),
             Answer::Constant,
         )
     }
 
     fn resolve_field(&self, method: MethodId, index: u16, usage: FieldUse) -> Option<FieldInfo> {
-        let field = self.query.resolve_field(method, index, usage)?;
+        let field = self.field(|vm| vm.resolve_field(method, index, usage))?;
         let question = Question::ResolveField(method, index, usage, field.class.is_some());
         self.note(Some(field), question, |field| Answer::field(field, true))
     }
 
     fn resolve_call(&self, site: Site, kind: InvokeKind, index: u16) -> Option<CallLink> {
-        self.note(self.query.resolve_call(site, kind, index), Question::ResolveCall(site, kind, index), Answer::Call)
+        self.note(
+            self.if_known(|vm| vm.resolve_call(site, kind, index)),
+            Question::ResolveCall(site, kind, index),
+            Answer::Call,
+        )
     }
 
     fn class_of(&self, object: ObjectId) -> ClassId {
@@ -294,34 +354,42 @@ impl Vm for Recorder<'_> {
     }
 
     fn handle_target(&self, handle: ObjectId) -> Option<MethodId> {
-        self.note(self.query.handle_target(handle), Question::HandleTarget(handle), Answer::Method)
+        self.note(self.if_known(|vm| vm.handle_target(handle)), Question::HandleTarget(handle), Answer::Method)
     }
 
     fn member_target(&self, member: ObjectId) -> Option<CallLink> {
-        self.note(self.query.member_target(member), Question::MemberTarget(member), Answer::Call)
+        self.note(self.if_known(|vm| vm.member_target(member)), Question::MemberTarget(member), Answer::Call)
     }
 
     fn call_site_target(&self, call_site: ObjectId) -> Option<ObjectId> {
-        self.note(self.query.call_site_target(call_site), Question::CallSiteTarget(call_site), Answer::Object)
+        self.note(
+            self.if_known(|vm| vm.call_site_target(call_site)),
+            Question::CallSiteTarget(call_site),
+            Answer::Object,
+        )
     }
 
     fn branch_counts(&self, site: Site) -> [u32; 2] {
-        self.query.branch_counts(site)
+        self.advised(|| self.query.branch_counts(site))
     }
 
     fn switch_counts(&self, site: Site) -> Vec<u32> {
-        self.query.switch_counts(site)
+        self.advised(|| self.query.switch_counts(site))
     }
 
     fn type_profile(&self, site: Site) -> TypeProfile {
-        self.query.type_profile(site)
+        let (classes, others, saw_null) = self.advised(|| {
+            let TypeProfile { classes, others, saw_null } = self.query.type_profile(site);
+            (classes.into_vec(), others, saw_null)
+        });
+        TypeProfile { classes: classes.into(), others, saw_null }
     }
 
     fn was_handler_entered(&self, handler: Site) -> bool {
-        self.query.was_handler_entered(handler)
+        self.advised(|| self.query.was_handler_entered(handler))
     }
 
     fn has_failed(&self, site: Site, reason: Reason) -> bool {
-        self.query.has_failed(site, reason)
+        self.advised(|| self.query.has_failed(site, reason))
     }
 }

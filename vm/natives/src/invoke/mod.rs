@@ -1,5 +1,6 @@
 //! The native methods of `java.lang.invoke`. The library builds method handles; the VM resolves their members.
 
+pub(crate) mod generated;
 pub(crate) mod member_name;
 mod resolution;
 

@@ -7,6 +7,7 @@ use merapi_runtime::{
     ClassRef, Handle, JavaResult, MethodRef, Reference, Thread, exceptions, known, linking, mirror, strings,
 };
 
+use super::generated;
 use super::member_name::{self, Use};
 
 known! { METHOD_TYPE = "java/lang/invoke/MethodType" { RESULT: Reference = "rtype", PARAMETERS: Reference = "ptypes" } }
@@ -31,15 +32,21 @@ pub(crate) fn descriptor_of(thread: &Thread, of_type: Handle) -> Option<Vec<u8>>
     if !METHOD_TYPE.is(of_type.class()) {
         return known::STRING.is(of_type.class()).then(|| strings::to_modified_utf8(of_type.get(thread)));
     }
-    let parameters = of_type.reference(thread, &PARAMETERS)?;
+    let classes = classes_of(thread, of_type)?;
+    let (result, parameters) = classes.split_last()?;
     let mut descriptor = Vec::with_capacity(128);
     descriptor.push(b'(');
-    for index in 0..parameters.length() {
-        descriptor.extend(mirror::class_of(parameters.element(thread, index)?).descriptor());
-    }
+    parameters.iter().for_each(|class| descriptor.extend(class.descriptor()));
     descriptor.push(b')');
-    descriptor.extend(mirror::class_of(of_type.reference(thread, &RESULT)?).descriptor());
+    descriptor.extend(result.descriptor());
     Some(descriptor)
+}
+
+/// A `MethodType`'s parameters, and last its result.
+pub(super) fn classes_of(thread: &Thread, method_type: Handle) -> Option<Vec<ClassRef>> {
+    let parameters = method_type.reference(thread, &PARAMETERS)?;
+    let mirrors = (0..parameters.length()).map(|index| parameters.element(thread, index));
+    mirrors.chain([method_type.reference(thread, &RESULT)]).map(|mirror| mirror.map(mirror::class_of)).collect()
 }
 
 /// A speculative resolution gives null where another would throw.
@@ -62,7 +69,7 @@ pub(super) fn resolve(
         return Err(exceptions::throw(thread, "java/lang/IllegalArgumentException", "nothing to resolve"));
     };
     let class = if class.is_array() { known::OBJECT.get() } else { class };
-    let query = MemberQuery {
+    let mut query = MemberQuery {
         from: caller.filter(|_| lookup_modes & UNCONDITIONAL == 0),
         class,
         name: &name,
@@ -71,7 +78,8 @@ pub(super) fn resolve(
     // The library guesses at many pregenerated lambda forms, and an error for each miss would be slow.
     let is_plain_method = !kind.is_field() && !has_polymorphic_methods(class);
     if is_speculative && is_plain_method && members::look_up_method(class, &name, &descriptor).is_none() {
-        return Ok(None);
+        let Some(class) = generated::form(thread, class, &name, &descriptor)? else { return Ok(None) };
+        query = MemberQuery { from: None, class, ..query };
     }
     let resolved = match kind {
         ReferenceKind::GetField | ReferenceKind::GetStatic => field(thread, member, query, Use::Get),

@@ -1,9 +1,6 @@
 //! What `java.lang.Class` asks about a class itself.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use merapi_classfile::{ClassAccess, Kind, Reader, mutf8};
-use merapi_layout::class::FLAGS_ARE_KNOWN;
 use merapi_runtime::known::hidden;
 use merapi_runtime::{ClassRef, Handle, JavaResult, Reference, Thread, known, objects, strings};
 
@@ -37,23 +34,13 @@ pub(super) fn protection_domain(thread: &Thread, class: ClassRef) -> Option<Hand
     class.mirror(thread).reference(thread, hidden::MIRROR_PROTECTION_DOMAIN)
 }
 
-/// Kept in the class's head, where optimised code finds it.
-fn reflected_flags(class: ClassRef) -> u32 {
-    let mut flags = class.head.reflected_flags.load(Relaxed);
-    if flags == 0 {
-        flags = u32::from(class.access().bits()) << 16 | FLAGS_ARE_KNOWN | u32::from(class.modifiers().bits());
-        class.head.reflected_flags.store(flags, Relaxed);
-    }
-    flags
-}
-
 exports! {
     fn JVM_InitClassName(thread, class: ClassRef) -> JavaResult<Handle> {
         name_of(thread, class)
     }
 
     fn JVM_IsInterface(_, class: ClassRef) -> bool {
-        ClassAccess::from_bits_retain((reflected_flags(class) >> 16) as u16).is_interface()
+        ClassAccess::from_bits_retain((class.reflected_flags() >> 16) as u16).is_interface()
     }
 
     fn JVM_IsArrayClass(_, class: ClassRef) -> bool {
@@ -69,11 +56,11 @@ exports! {
     }
 
     fn JVM_GetClassModifiers(_, class: ClassRef) -> i32 {
-        (reflected_flags(class) & (FLAGS_ARE_KNOWN - 1)) as i32
+        class.modifiers().bits().into()
     }
 
     fn JVM_GetClassAccessFlags(_, class: ClassRef) -> i32 {
-        (reflected_flags(class) >> 16) as i32
+        (class.reflected_flags() >> 16) as i32
     }
 
     /// The minor version above the major one. Types without a class file have the newest.

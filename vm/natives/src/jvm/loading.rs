@@ -9,6 +9,7 @@ use merapi_runtime::loading::{self, arrays};
 use merapi_runtime::{ClassRef, Handle, JavaResult, Loader, exceptions};
 
 use super::internal_name;
+use crate::invoke::generated;
 
 /// The options of `Lookup.defineHiddenClass`.
 const NESTMATE: i32 = 1;
@@ -97,6 +98,9 @@ exports! {
         let source = Some(host_name.as_deref().unwrap_or("__JVM_LookupDefineClass__"));
         let plain = Definition::new(lookup.loader(), name.map(CStr::to_bytes), bytes);
         let class = define::define(thread, &Definition { protection_domain, source, hidden, class_data, ..plain })?;
+        if hidden.is_some() {
+            generated::note_defined(lookup, class, class_data.is_some());
+        }
         if initializes { linking::initialize(thread, class) } else { linking::link(thread, class) }?;
         Ok(class)
     }

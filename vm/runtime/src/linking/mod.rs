@@ -18,4 +18,5 @@ pub use dynamic::method_type;
 pub use initialization::{initialize, link};
 pub use instructions::{dispatch_link, peek, resolve};
 pub use members::{resolve_field, resolve_method};
+pub(crate) use polymorphic::may_make_instance;
 pub use selection::select;

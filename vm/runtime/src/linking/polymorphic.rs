@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use merapi_classfile::{Kind, MethodAccess, MethodDescriptor};
+use merapi_classfile::{ConstantPool, Kind, MethodAccess, MethodDescriptor};
 use merapi_layout::intrinsic::Intrinsic;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -23,6 +23,13 @@ fn is_declaration(method: &Method) -> bool {
 
 fn declares_any(class: ClassRef) -> bool {
     known::METHOD_HANDLE.is(class) || known::VAR_HANDLE.is(class)
+}
+
+/// Whether resolving the pool's method at `index` may make a method for its descriptor.
+pub(crate) fn may_make_instance(pool: ConstantPool<'_>, index: u16) -> bool {
+    let member = pool.member_ref(index);
+    pool.class_name(member.class_index).starts_with(b"java/lang/invoke/")
+        && (member.name == b"invokeBasic" || member.name.starts_with(b"linkTo"))
 }
 
 /// Whether calls of `method` are linked by the library, to an adapter with an appendix.

@@ -16,7 +16,7 @@ use smallvec::SmallVec;
 
 use super::resolver::{Refusal, Resolution};
 use crate::loading::{constraints, describe};
-use crate::metadata::metaspace::Arena;
+use crate::metadata::metaspace::{self, Arena};
 use crate::metadata::signature_hash;
 use crate::{Class, ClassRef, JavaResult, Method, MethodRef, Thread, Thrown, hooks, known};
 
@@ -210,8 +210,15 @@ fn new_table(arena: &Arena, capacity: u32) -> Meta<InterfaceTable> {
 }
 
 pub(crate) fn empty_table() -> Meta<InterfaceTable> {
-    static EMPTY: LazyLock<Meta<InterfaceTable>> = LazyLock::new(|| new_table(Box::leak(Box::default()), 1));
-    *EMPTY
+    // SAFETY: zeroes are a table with one free entry, and `remember` never fills more than half of a table.
+    unsafe { Meta::from_address(metaspace::zeroes()).unwrap_unchecked() }
+}
+
+/// The selectors that have been called on instances of `class`.
+pub(crate) fn learnt_selectors(class: ClassRef) -> impl Iterator<Item = Meta<Selector>> {
+    let table = class.head.interface_table.load().expect("every class has a table");
+    // SAFETY: the lower half of an entry is zero or a selector of one of the class's interfaces.
+    entries(table).iter().filter_map(|entry| unsafe { Meta::from_address(entry.load(Ordering::Acquire) as u32) })
 }
 
 #[inline]

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::members;
 use crate::loading::archive;
-use crate::{ClassRef, JavaResult, Thread, Thrown, exceptions, hooks, loading};
+use crate::{ClassRef, JavaResult, Thread, Thrown, exceptions, loading};
 
 struct Classes<'t> {
     thread: &'t mut Thread,
@@ -52,7 +52,7 @@ impl Environment for Classes<'_> {
 
 /// Loads what the verifier loaded when it accepted this class in an earlier run, for as long as that is the same.
 fn verified_before(thread: &mut Thread, class: ClassRef) -> JavaResult<bool> {
-    let earlier = archive::get().filter(|_| !hooks::has_agents()).and_then(|archive| archive.verification(class.key()));
+    let earlier = archive::get().and_then(|archive| archive.verification(class.key()));
     let Some(earlier) = earlier else { return Ok(false) };
     for (name, key) in earlier {
         if loading::load(thread, class.loader(), name)?.key() != key {

@@ -26,6 +26,9 @@ pub trait Archive: Sync {
     /// The block that an earlier run used for `key`. Each is given out once, and is zero.
     fn claim(&self, key: Key) -> Option<Placement>;
 
+    /// May [preload](super::preloading) classes, or adopt preloaded ones. No class is loaded yet.
+    fn preload(&self, thread: &mut Thread) -> JavaResult<()>;
+
     /// The metadata with this key is now in use.
     fn placed(&self, key: Key, placement: Placement);
 

@@ -35,9 +35,15 @@ fn draft(blueprint: &Blueprint<'_>, visibility: ClassAccess) -> Draft {
     draft
 }
 
+pub(super) fn set_primitive(class: ClassRef) {
+    PRIMITIVES[class.kind() as usize].store(Some(class));
+}
+
+/// Makes the primitive types that are missing, and their arrays. They have no mirrors yet.
 pub(super) fn create_primitives(thread: &mut Thread) -> JavaResult<()> {
     let object = known::OBJECT.get();
-    for kind in Kind::ALL.into_iter().filter(|kind| !kind.is_reference()) {
+    for kind in Kind::ALL.into_iter().filter(|&kind| !kind.is_reference() && PRIMITIVES[kind as usize].load().is_none())
+    {
         let (arena, package, flags) = (object.arena(), object.package(), ClassFlags::empty());
         let blueprint = Blueprint {
             name: kind.name().as_bytes(),
@@ -52,8 +58,7 @@ pub(super) fn create_primitives(thread: &mut Thread) -> JavaResult<()> {
         draft.class.primitive = Some(kind);
         draft.add_supertypes(true, None, &[]);
         let class = draft.finish(&[]);
-        mirror::create(thread, class)?;
-        PRIMITIVES[kind as usize].store(Some(class));
+        set_primitive(class);
         archive::admit(class);
         object.loader().defined.lock().classes.push(class);
         if kind != Kind::Void {
@@ -76,7 +81,8 @@ fn create(thread: &mut Thread, component: ClassRef) -> JavaResult<ClassRef> {
     if component.kind() == Kind::Void || merapi_classfile::descriptor::dimensions(&name) > MAX_DIMENSIONS {
         return Err(exceptions::throw_plain(thread, "java/lang/IllegalArgumentException"));
     }
-    let _keeps_component_loaded = component.mirror(thread);
+    // The first classes get their mirrors later, all at once.
+    let mirror_of_component = component.head.mirror.load().map(|_| component.mirror(thread));
     let object = known::OBJECT.get();
     let interfaces = [known::CLONEABLE.get(), known::SERIALIZABLE.get()];
     // Arrays are covariant, so each supertype of the component gives one of the array.
@@ -108,7 +114,9 @@ fn create(thread: &mut Thread, component: ClassRef) -> JavaResult<ClassRef> {
     draft.add_supertypes(component.head.is_primary_supertype(), Some(parent), &others);
     let class = draft.finish(&[]);
 
-    mirror::create(thread, class)?;
+    if mirror_of_component.is_some() {
+        mirror::create(thread, class)?;
+    }
     let winner = Class::from_head(component.head.array_class.publish(class.head_pointer()));
     if winner == class {
         mirror::keep_loaded(component, class);

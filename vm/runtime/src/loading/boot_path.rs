@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use memmap2::Mmap;
 use merapi_classfile::{descriptor, is_class_name, mutf8};
 use merapi_jimage::Image;
 use parking_lot::{Mutex, RwLock};
@@ -16,7 +16,11 @@ use super::define::{self, Bytes, Definition};
 use super::modules;
 use crate::{ClassRef, JavaResult, Loader, Thread, exceptions};
 
+/// Far above any heap. Saved metadata points into the image, so it is mapped here if nothing else is.
+const IMAGE_ADDRESS: usize = 1 << 40;
+
 struct BootPath {
+    image_bytes: &'static [u8],
     image: Image<'static>,
     patches: Vec<(String, Entry)>,
     appended: RwLock<Vec<Entry>>,
@@ -66,14 +70,43 @@ pub(crate) fn open() -> Result<(), String> {
     let refuse =
         |cause: &dyn std::fmt::Display| format!("Cannot read the JDK's classes from {}: {cause}", path.display());
     let file = File::open(&path).map_err(|error| refuse(&error))?;
-    // SAFETY: package managers replace the image by renaming, and never write to one that is installed.
-    let mapping = unsafe { Mmap::map(&file) }.map_err(|error| refuse(&error))?;
-    let image = Image::new(&*Box::leak(Box::new(mapping))).map_err(|error| refuse(&error))?;
+    let image_bytes = map_image(&file).map_err(|error| refuse(&error))?;
+    let image = Image::new(image_bytes).map_err(|error| refuse(&error))?;
     let patches = options.patch_modules.iter();
     let patches = patches.flat_map(|(module, paths)| paths.iter().map(|path| (module.clone(), Entry::new(path))));
     let appended = options.boot_class_path_append.iter().map(|path| Entry::new(path));
-    BOOT_PATH.get_or_init(|| BootPath { image, patches: patches.collect(), appended: RwLock::new(appended.collect()) });
+    BOOT_PATH.get_or_init(|| BootPath {
+        image_bytes,
+        image,
+        patches: patches.collect(),
+        appended: RwLock::new(appended.collect()),
+    });
     Ok(())
+}
+
+fn map_image(file: &File) -> io::Result<&'static [u8]> {
+    let size = file.metadata()?.len() as usize;
+    // SAFETY: the address is only a hint, and the mapping is never removed. Package managers replace the image by
+    // renaming, and never write to one that is installed.
+    unsafe {
+        match libc::mmap(IMAGE_ADDRESS as _, size.max(1), libc::PROT_READ, libc::MAP_SHARED, file.as_raw_fd(), 0) {
+            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            start => Ok(std::slice::from_raw_parts(start.cast(), size)),
+        }
+    }
+}
+
+/// The JDK's whole image.
+pub fn image_bytes() -> &'static [u8] {
+    boot_path().image_bytes
+}
+
+pub fn is_at_usual_address() -> bool {
+    image_bytes().as_ptr() as usize == IMAGE_ADDRESS
+}
+
+pub(super) fn is_in_image(bytes: &[u8]) -> bool {
+    image_bytes().as_ptr_range().contains(&bytes.as_ptr())
 }
 
 fn boot_path() -> &'static BootPath {

@@ -178,6 +178,15 @@ impl Loader {
         })
     }
 
+    pub(super) fn expect_classes(&self, count: usize) {
+        self.dictionary.write().reserve(count);
+    }
+
+    /// Enters a class before there is any other loader.
+    pub(super) fn enter_unconstrained(&self, class: ClassRef) {
+        self.dictionary.write().insert(class.name(), class);
+    }
+
     /// Records that this loader answers with `class`.
     pub(super) fn record_initiated(&'static self, thread: &mut Thread, class: ClassRef) -> JavaResult<ClassRef> {
         if let Some(known) = self.find_loaded(class.name()) {

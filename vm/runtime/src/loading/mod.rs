@@ -10,6 +10,7 @@ pub mod describe;
 mod field_layout;
 pub mod loader;
 pub mod modules;
+pub mod preloading;
 pub mod redefinition;
 mod supertypes;
 pub mod unloading;
@@ -17,7 +18,7 @@ mod vtable;
 
 use merapi_classfile::{Kind, descriptor, mutf8};
 
-use crate::{ClassRef, JavaResult, Loader, Thread, Thrown, exceptions, invoke, known, mirror, monitor, strings};
+use crate::{ClassRef, JavaResult, Loader, Thread, Thrown, exceptions, hooks, invoke, known, mirror, monitor, strings};
 
 /// The class that `loader` has for an internal name or array descriptor, or else `NoClassDefFoundError`.
 pub fn load(thread: &mut Thread, loader: &'static Loader, name: &[u8]) -> JavaResult<ClassRef> {
@@ -134,15 +135,22 @@ fn linkage_error(thread: &mut Thread, message: String) -> Thrown {
     exceptions::throw(thread, "java/lang/LinkageError", message)
 }
 
-/// Loads the classes without which no mirror can be made, and makes the primitive types.
-pub fn load_first_classes(thread: &mut Thread) -> JavaResult<()> {
-    known::CLASS.load(thread)?;
-    for class in Loader::boot().classes() {
-        mirror::create(thread, class)?;
-    }
-    define::start_making_mirrors();
-    for class in [&known::CLONEABLE, &known::STRING] {
+/// Loads the classes without which no mirror or array can be made, and makes the primitive types.
+fn load_essential_classes(thread: &mut Thread) -> JavaResult<()> {
+    for class in [&known::CLASS, &known::CLONEABLE, &known::STRING] {
         class.load(thread)?;
     }
     arrays::create_primitives(thread)
+}
+
+/// Loads the essential classes, with any that the cache has ready, and then gives them all their mirrors.
+pub fn load_first_classes(thread: &mut Thread) -> JavaResult<()> {
+    archive::get().map_or(Ok(()), |archive| archive.preload(thread))?;
+    load_essential_classes(thread)?;
+    hooks::executor().note_primitive_arrays();
+    for class in Loader::boot().classes() {
+        thread.scope(|thread| mirror::create(thread, class).map(drop))?;
+    }
+    define::start_making_mirrors();
+    Ok(())
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use bitflags::bitflags;
 use merapi_classfile::attributes::InnerClass;
 use merapi_classfile::{Attributes, ClassAccess, ConstantPool, Kind, descriptor};
-use merapi_layout::class::{ClassHead, Shape, VTABLE_OFFSET, state};
+use merapi_layout::class::{ClassHead, FLAGS_ARE_KNOWN, Shape, VTABLE_OFFSET, state};
 use merapi_layout::link::Link;
 use merapi_layout::meta::{AtomicMeta, Meta, MetaSlice};
 use merapi_layout::object::RootSlot;
@@ -161,6 +161,10 @@ impl Class {
 
     /// The modifiers that the source gave the class.
     pub fn modifiers(&self) -> ClassAccess {
+        ClassAccess::from_bits_retain((self.reflected_flags() & (FLAGS_ARE_KNOWN - 1)) as u16)
+    }
+
+    fn source_modifiers(&self) -> ClassAccess {
         let sealed_off = ClassAccess::ABSTRACT | ClassAccess::FINAL;
         if self.is_primitive() {
             return ClassAccess::PUBLIC | sealed_off;
@@ -170,6 +174,23 @@ impl Class {
             return self.element().modifiers() & visibility | sealed_off;
         }
         self.inner_class_entry().map_or(self.access, |entry| entry.access) - ClassAccess::SUPER - ClassAccess::MODULE
+    }
+
+    /// [`ClassHead::reflected_flags`], which are worked out on first use.
+    #[inline]
+    pub fn reflected_flags(&self) -> u32 {
+        let mut flags = self.head.reflected_flags.load(Ordering::Relaxed);
+        if flags == 0 {
+            flags = u32::from(self.access.bits()) << 16 | FLAGS_ARE_KNOWN | u32::from(self.source_modifiers().bits());
+            self.head.reflected_flags.store(flags, Ordering::Relaxed);
+        }
+        flags
+    }
+
+    /// Whether an agent has given the class a new version.
+    #[inline]
+    pub fn is_redefined(&self) -> bool {
+        !self.version().member_attributes.is_empty()
     }
 
     /// Whether the class's pool names the class itself at `index`.

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::Range;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use merapi_heap::memory::Mapping;
@@ -175,14 +176,62 @@ pub(crate) fn start() -> Result<(), String> {
         let refuse = |error| format!("Could not reserve {}K for the metaspace: {error}", space.region.size() >> 10);
         space.reserve_free(space.region.start..space.region.end).map_err(refuse)?;
     }
+    zeroes();
     reserve(ENTRY_STUBS, EXECUTABLE, "method entry stubs")
 }
 
-/// Keeps the start of the class space for the blocks that the cache places. Called before any class is loaded.
-pub fn set_class_space_aside(size: usize) {
+/// The address of a few bytes that stay zero. It is the same in every run in which the metaspace [is whole](is_whole).
+pub(crate) fn zeroes() -> u32 {
+    static ADDRESS: LazyLock<u32> = LazyLock::new(|| SPACES[Use::Data as usize].take(SMALLEST_CHUNK) as u32);
+    *ADDRESS
+}
+
+/// Whether nothing else in the process has taken any of the metaspace's addresses.
+pub fn is_whole() -> bool {
+    SPACES.iter().all(|space| space.chunks.lock().foreign.is_empty())
+}
+
+/// Keeps the start of the class space for the blocks that the cache places, if it is ours. No class is loaded yet.
+pub fn set_class_space_aside(size: usize) -> bool {
     let chunks = &mut *SPACES[Use::Classes as usize].chunks.lock();
-    chunks.top += size.next_multiple_of(PAGE_SIZE);
-    chunks.prefaulted = chunks.top;
+    let end = chunks.top + size.next_multiple_of(PAGE_SIZE);
+    let is_ours = chunks.foreign.iter().all(|taken| taken.start >= end);
+    if is_ours {
+        (chunks.top, chunks.prefaulted) = (end, end);
+    }
+    is_ours
+}
+
+/// Where the next new chunk of metadata other than classes will start.
+pub(crate) fn data_end() -> u32 {
+    SPACES[Use::Data as usize].chunks.lock().top as u32
+}
+
+/// Fills each of `ranges` in turn from `contents`, unless the last one is not the next in line to be allocated.
+///
+/// # Safety
+/// The others are ascending blocks of what was set aside for the cache, and nothing else will use them.
+pub unsafe fn restore(ranges: &[Range<u32>], mut contents: &[u8]) -> bool {
+    let space = &SPACES[Use::Data as usize];
+    let mut chunks = space.chunks.lock();
+    let Some((data, blocks)) = ranges.split_last().filter(|(data, _)| data.start as usize >= chunks.top) else {
+        return false;
+    };
+    (chunks.top, chunks.prefaulted) = (data.end as usize, data.end as usize & !(PAGE_SIZE - 1));
+    drop(chunks);
+    space.used.fetch_add(data.len(), Ordering::Relaxed);
+    space.committed.fetch_add(data.len(), Ordering::Relaxed);
+    count_set_aside(blocks.iter().map(Range::len).sum());
+    for near in ranges.chunk_by(|below, above| ((above.start - below.end) as usize) < 2 * PAGE_SIZE) {
+        let start = near[0].start as usize & !(PAGE_SIZE - 1);
+        prefault(start, near[near.len() - 1].end as usize - start);
+        for range in near {
+            let part = contents.split_off(..range.len()).expect("the contents fill the ranges");
+            // SAFETY: the range is mapped, and unused.
+            unsafe { std::ptr::copy_nonoverlapping(part.as_ptr(), range.start as usize as *mut u8, part.len()) };
+        }
+    }
+    true
 }
 
 /// Counts a block of what was set aside as used. It is never given back.
