@@ -2,12 +2,12 @@
 
 use std::num::NonZeroU32;
 
-use merapi_optimizer::ir::{Constant, Graph, Op, StateId, Type, Value};
+use merapi_optimizer::ir::{self, Constant, Graph, Op, StateId, Type, Value};
 use merapi_optimizer::vm::ObjectId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::flow::Flow;
-use crate::tables::{Home, PackedSource, Scope, Source, Stop, StopKind, Tables, VirtualObject};
+use crate::tables::{Home, PackedSource, Recipe, Scope, Source, Stop, StopKind, Tables, VirtualObject};
 use crate::{Environment, Error, Referent};
 
 pub(crate) struct Recorder<'a> {
@@ -119,8 +119,12 @@ impl<'a> Recorder<'a> {
             let fields =
                 fields.map(|field| (field.offset, field.kind, self.source(graph, flow, field.value))).collect();
             let (class, length, locks) = (object.class, object.length, object.locks);
-            let cache = object.cache.map(|cache| (PackedSource::new(self.constant_object(cache.array)), cache.lowest));
-            self.objects.push(VirtualObject { scope: index, name, class, length, locks, fields, cache });
+            let recipe = match object.recipe {
+                ir::Recipe::Fields => Recipe::Fields,
+                ir::Recipe::Box(cache) => Recipe::Box(PackedSource::new(self.constant_object(cache.array)), cache.lowest),
+                ir::Recipe::Pieces => Recipe::Pieces,
+            };
+            self.objects.push(VirtualObject { scope: index, name, class, length, locks, fields, recipe });
         }
         self.refer_to(Referent::Method(state.site.method));
         let lock = self.source(graph, flow, state.lock);

@@ -95,8 +95,16 @@ pub struct VirtualObject {
     pub length: Option<u32>,
     pub locks: u32,
     pub fields: Box<[(u32, Kind, PackedSource)]>,
-    /// For a box: the array of those that `valueOf` shares, and the value of its first.
-    pub cache: Option<(PackedSource, i32)>,
+    pub recipe: Recipe,
+}
+
+/// As the optimiser's.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, serde::Serialize, serde::Deserialize)]
+pub enum Recipe {
+    Fields,
+    /// With the array of the boxes that `valueOf` shares, and the value of its first.
+    Box(PackedSource, i32),
+    Pieces,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, serde::Serialize, serde::Deserialize)]

@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use merapi_backend::tables::{PackedSource, Source, StopKind, VirtualObject};
+use merapi_backend::tables::{Source, StopKind};
 use merapi_baseline::{Continuation, FrameImage, rebuild_frames};
-use merapi_classfile::{Instruction, Kind};
+use merapi_classfile::Instruction;
 use merapi_flags::flag;
 use merapi_layout::thread::Resume;
 use merapi_optimizer::ir::{self, Reason, Type};
 use merapi_optimizer::vm::MethodId;
 use merapi_runtime::safepoint::stop_the_world;
-use merapi_runtime::{Class, Handle, JavaResult, JavaThread, Offset, Thread, calls, monitor, objects, options};
+use merapi_runtime::{JavaResult, JavaThread, Thread, calls, monitor, options};
 
 use crate::frames::{self, OptimizedFrame, body_of};
+use crate::materialization::{Materialized, Word, read};
 use crate::registry::REGISTRY;
 use crate::report;
 
@@ -24,114 +25,6 @@ pub(crate) enum Outcome {
     Returned(Word),
     /// With the thread's exception.
     Threw,
-}
-
-/// A value, in a form that survives collections.
-#[derive(Clone, Copy)]
-pub(crate) enum Word {
-    Bits(u64),
-    Object(Handle),
-    /// By its name.
-    Virtual(u16),
-}
-
-impl Word {
-    /// # Safety
-    /// `address` is zero or an object's current address.
-    unsafe fn reference(thread: &Thread, address: u64) -> Self {
-        // SAFETY: the caller's contract.
-        unsafe { thread.handle_address(address) }.map_or(Self::Bits(0), Self::Object)
-    }
-}
-
-fn read(thread: &Thread, frame: &OptimizedFrame, source: PackedSource) -> Word {
-    let constant = |index: u16| frame.optimized.tables.constants[usize::from(index)];
-    match source.unpack() {
-        Source::Dead => Word::Bits(0),
-        Source::Narrow(home) => Word::Bits((frame.read(home) as u32).into()),
-        Source::Wide(home) => Word::Bits(frame.read(home)),
-        Source::NarrowConstant(index) | Source::WideConstant(index) => Word::Bits(constant(index)),
-        // SAFETY: nothing has collected since the frame stopped, or else the home is among its roots.
-        Source::Reference(home) => unsafe { Word::reference(thread, frame.read(home)) },
-        // SAFETY: the constant is zero or the address of a root slot.
-        Source::ReferenceConstant(index) => unsafe {
-            Word::reference(thread, (constant(index) as usize as *const u64).as_ref().map_or(0, |&address| address))
-        },
-        Source::Virtual(name) => Word::Virtual(name),
-    }
-}
-
-/// What `valueOf` would have given for a small value. Storing that value in it again changes nothing.
-fn shared_box(thread: &Thread, frame: &OptimizedFrame, description: &VirtualObject) -> Option<Handle> {
-    let ((cache, lowest), &(_, kind, value)) = (description.cache?, description.fields.first()?);
-    let (Word::Object(cache), Word::Bits(bits)) = (read(thread, frame, cache), read(thread, frame, value)) else {
-        return None;
-    };
-    let value = if kind == Kind::Long { bits as i64 } else { (bits as i32).into() };
-    let index = usize::try_from(value.checked_sub(lowest.into())?).ok().filter(|&index| index < cache.length())?;
-    cache.element(thread, index)
-}
-
-/// The objects whose allocation the optimiser had removed, now made.
-struct Materialized<'a> {
-    descriptions: &'a [VirtualObject],
-    objects: Vec<Handle>,
-}
-
-impl<'a> Materialized<'a> {
-    fn allocate(thread: &mut Thread, frame: &OptimizedFrame, descriptions: &'a [VirtualObject]) -> JavaResult<Self> {
-        let fields = descriptions.iter().flat_map(|description| &description.fields);
-        let values: Vec<_> = fields.map(|&(.., source)| read(thread, frame, source)).collect();
-        let allocate = |description: &VirtualObject| {
-            if let Some(shared) = shared_box(thread, frame, description) {
-                return Ok(shared);
-            }
-            // SAFETY: the frame keeps the classes that its code names loaded.
-            let class = unsafe { Class::at(description.class.0) };
-            match description.length {
-                Some(length) => objects::new_array(thread, class, length as usize),
-                None => objects::new_instance(thread, class),
-            }
-        };
-        let this = Self { descriptions, objects: descriptions.iter().map(allocate).collect::<JavaResult<_>>()? };
-        let mut values = values.into_iter();
-        for (description, &object) in descriptions.iter().zip(&this.objects) {
-            for (&(offset, kind, _), value) in description.fields.iter().zip(&mut values) {
-                // SAFETY: the optimiser saw a store of this kind at this offset.
-                unsafe {
-                    match (kind, kind.size()) {
-                        (Kind::Reference, _) => object.set_reference(Offset::new(offset), this.object(value)),
-                        (_, 1) => object.write(Offset::new(offset), this.bits(value) as u8),
-                        (_, 2) => object.write(Offset::new(offset), this.bits(value) as u16),
-                        (_, 4) => object.write(Offset::new(offset), this.bits(value) as u32),
-                        _ => object.write(Offset::new(offset), this.bits(value)),
-                    }
-                }
-            }
-            // No other thread can reach the object, so this never waits.
-            (0..description.locks).for_each(|_| monitor::enter(thread, object));
-        }
-        Ok(this)
-    }
-
-    fn object(&self, word: Word) -> Option<Handle> {
-        match word {
-            Word::Bits(_) => None,
-            Word::Object(object) => Some(object),
-            Word::Virtual(name) => {
-                let index = self.descriptions.iter().position(|description| description.name == name);
-                Some(self.objects[index.expect("a frame state describes the objects that it names")])
-            }
-        }
-    }
-
-    /// For a reference, its address until the next safepoint.
-    fn bits(&self, word: Word) -> u64 {
-        match word {
-            Word::Bits(bits) => bits,
-            _ => self.object(word).map_or(0, |object| object.raw().address() as u64),
-        }
-    }
 }
 
 /// Says where the thread goes on. If the heap has no room for the frame's objects, nothing is changed.

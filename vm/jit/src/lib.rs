@@ -8,6 +8,7 @@ mod deoptimization;
 mod frames;
 mod install;
 mod invariants;
+mod materialization;
 mod pages;
 mod policy;
 mod query;

@@ -26,6 +26,7 @@ named! {
         Intrinsics = "intrinsics",
         /// Leaving out branches that were never taken, and trusting receiver profiles.
         Speculate = "speculate",
+        Concatenate = "concatenate",
         EliminateLoads = "loads",
         EscapeAnalysis = "escape",
         EliminateAllocations = "allocations",
@@ -34,6 +35,8 @@ named! {
         Hoist = "hoist",
         EliminateRangeChecks = "ranges",
         EliminatePolls = "polls",
+        Peel = "peel",
+        Unswitch = "unswitch",
         Unroll = "unroll",
         Vectorize = "vectorize",
         Select = "select",

@@ -3,7 +3,7 @@
 //! No query loads or initialises a class or runs Java code. An answer marked *invariant* can become false later, so
 //! the VM records it and invalidates the code when it does.
 
-use merapi_classfile::{ClassAccess, Code, InvokeKind, Kind, MethodAccess};
+use merapi_classfile::{ClassAccess, Code, ConstantPool, InvokeKind, Kind, MethodAccess};
 use merapi_layout::intrinsic::Intrinsic;
 use smallvec::SmallVec;
 
@@ -57,6 +57,7 @@ pub struct MethodInfo<'vm> {
     pub access: MethodAccess,
     /// `None` if the method is native or abstract, or if its class is not linked yet.
     pub code: Option<Code<'vm>>,
+    pub pool: ConstantPool<'vm>,
     pub intrinsic: Option<Intrinsic>,
     /// The VM's own code for the whole method.
     pub routine: Option<Routine>,

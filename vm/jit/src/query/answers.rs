@@ -233,6 +233,7 @@ impl Vm for Query {
             descriptor: method.descriptor(),
             access: method.access(),
             code: (method.has_code() && method.class().is_linked()).then(|| method.body().code()),
+            pool: method.class().pool(),
             intrinsic: method.intrinsic(),
             routine: routines::of(&method),
             force_inline: !dont_inline && hint.unwrap_or(annotations.contains(Annotations::FORCE_INLINE)),

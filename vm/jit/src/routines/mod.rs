@@ -6,6 +6,7 @@
 mod arrays;
 mod base64;
 mod ciphers;
+mod decimals;
 mod digests;
 mod integers;
 mod search;
@@ -349,6 +350,8 @@ pub(crate) fn address(helper: Helper) -> usize {
         Helper::DoubleRemainder => calls::leaf(LeafCall::DoubleRemainder),
         Helper::CopyBytes => arrays::copy_bytes as *const () as usize,
         Helper::CopyReferences => arrays::copy_references as *const () as usize,
+        Helper::DecimalLength => decimals::length as *const () as usize,
+        Helper::WriteDecimal => decimals::write as *const () as usize,
         Helper::Mismatch => arrays::mismatch(),
         Helper::Routine(routine) => (TABLE[usize::from(routine.id)].address)(),
     }

@@ -157,7 +157,7 @@ impl Emitter<'_> {
     }
 
     /// The operands of `value`, if it is `op`.
-    fn operands(&self, value: Value, op: Binary) -> Option<(Value, Value)> {
+    pub(super) fn operands(&self, value: Value, op: Binary) -> Option<(Value, Value)> {
         let node = &self.graph[value];
         (node.op == Op::Binary(op)).then(|| (node.args[0], node.args[1]))
     }

@@ -59,6 +59,10 @@ impl Emitter<'_> {
             (Relation::Equal, Op::Test(test), Op::Constant(Constant::Int(bit @ (0 | 1)))) => {
                 Condition::of(test, &self.graph[left].args).negated_if(bit == 0)
             }
+            (Relation::Equal, Op::Binary(Binary::Sub), _) if self.graph.integer(right) == Some(0) => {
+                let Some(bits) = self.low_bits_of_remainder(left) else { return condition };
+                Condition::equal(bits, right)
+            }
             (Relation::Less | Relation::Equal, ..) if self.ty(left) == Type::Long => {
                 let Some(narrow) = self.compare_as_ints(relation, left, right) else { return condition };
                 narrow

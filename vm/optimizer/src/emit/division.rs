@@ -23,6 +23,17 @@ impl Emitter<'_> {
         Some(self.binary(Binary::Sub, dividend, product))
     }
 
+    /// A value that is zero just when `value` is, if that is the remainder of a division by a power of two.
+    pub(super) fn low_bits_of_remainder(&mut self, value: Value) -> Option<Value> {
+        let (dividend, product) = self.operands(value, Binary::Sub)?;
+        let (quotient, log) = self.operand_and_constant(product, Binary::Shl)?;
+        let (biased, _) = self.operand_and_constant(quotient, Binary::Shr).filter(|shift| shift.1 == log)?;
+        let (first, second) = self.operands(biased, Binary::Add)?;
+        let bias = [(first, second), (second, first)].into_iter().find(|sum| sum.0 == dividend)?.1;
+        let mask = (1..width(self.ty(value)) - 1).contains(&log).then(|| (1 << log) - 1)?;
+        self.stamp(bias).is_within(Stamp::range(0, mask)).then(|| self.binary_by(Binary::And, dividend, mask))
+    }
+
     fn divide_by_positive(&mut self, dividend: Value, divisor: i64) -> Value {
         if divisor == 1 {
             return dividend;

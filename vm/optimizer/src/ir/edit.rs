@@ -55,6 +55,18 @@ impl Graph {
         self.add_state(copy)
     }
 
+    /// Visits what the block's terminator and those instructions that `counts` use, in frame states too.
+    pub(crate) fn for_each_use(&self, block: BlockId, counts: impl Fn(&Node) -> bool, mut visit: impl FnMut(Value)) {
+        let (block, mut last_state) = (&self[block], None);
+        let nodes = block.nodes.iter().map(|&value| &self[value]).filter(|node| counts(node));
+        nodes.clone().flat_map(|node| node.args.iter().copied()).chain(block.terminator.values()).for_each(&mut visit);
+        for state in nodes.filter_map(|node| node.state).chain(block.terminator.state()) {
+            if last_state.replace(state) != Some(state) {
+                self.frames(state).flat_map(FrameState::values).for_each(&mut visit);
+            }
+        }
+    }
+
     /// The value of an `Int` or `Long` constant.
     pub(crate) fn integer(&self, value: Value) -> Option<i64> {
         match self[value].op {
@@ -84,6 +96,18 @@ impl Terminator {
             Self::Try { .. } | Self::Return(None) | Self::Deoptimize(..) | Self::Unreachable => (&mut [], [None, None]),
         };
         list.iter_mut().chain(fixed.into_iter().flatten())
+    }
+
+    pub(crate) fn successors_mut(&mut self) -> impl Iterator<Item = &mut BlockId> {
+        let (cases, fixed): (&mut [_], _) = match self {
+            Self::Jump(target, _) => (&mut [], [Some(target), None]),
+            Self::Branch(_, [first, second]) | Self::Try { normal: first, handler: second } => {
+                (&mut [], [Some(first), Some(second)])
+            }
+            Self::Switch { cases, default, .. } => (cases, [Some(default), None]),
+            Self::Return(_) | Self::Throw(_) | Self::Deoptimize(..) | Self::Unreachable => (&mut [], [None, None]),
+        };
+        cases.iter_mut().map(|case| &mut case.1).chain(fixed.into_iter().flatten())
     }
 
     pub(crate) fn state(&self) -> Option<StateId> {

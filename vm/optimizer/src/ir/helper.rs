@@ -18,6 +18,10 @@ pub enum Helper {
     CopyReferences,
     /// `span, span, count of bytes -> Long`: the index of the first byte that differs, or the count.
     Mismatch,
+    /// `Long -> Int`: how many characters its decimal form has.
+    DecimalLength,
+    /// `Long, span, count of bytes`: writes those characters.
+    WriteDecimal,
     /// A whole library method, on its own arguments, which it checks. It *refuses*, with no effect, those for which
     /// the method would throw. A reference result is null for a refusal. Any other is the lower half of a `Long` that
     /// is `i64::MIN` for a refusal. One that is [`Effect::Pure`] never refuses, and gives its result as it is.
@@ -45,16 +49,16 @@ impl Helper {
     pub(crate) fn is_pure(self) -> bool {
         matches!(
             self,
-            Self::FloatRemainder | Self::DoubleRemainder | Self::Routine(Routine { effect: Effect::Pure, .. })
+            Self::FloatRemainder | Self::DoubleRemainder | Self::DecimalLength | Self::Routine(Routine { effect: Effect::Pure, .. })
         )
     }
 
     pub(crate) fn writes(self) -> Option<Location> {
         match self {
-            Self::CopyBytes | Self::Routine(Routine { effect: Effect::Writes, .. }) => Some(Location::Raw),
+            Self::CopyBytes | Self::WriteDecimal | Self::Routine(Routine { effect: Effect::Writes, .. }) => Some(Location::Raw),
             Self::Routine(Routine { effect: Effect::WritesFields, .. }) => Some(Location::Any),
             Self::CopyReferences => Some(Location::Element(Kind::Reference)),
-            Self::FloatRemainder | Self::DoubleRemainder | Self::Mismatch | Self::Routine(_) => None,
+            Self::FloatRemainder | Self::DoubleRemainder | Self::Mismatch | Self::DecimalLength | Self::Routine(_) => None,
         }
     }
 }

@@ -19,7 +19,7 @@ pub use op::{
 };
 use smallvec::SmallVec;
 pub(crate) use stamp::Stamp;
-pub use state::{BoxCache, FrameState, Resume, VirtualField, VirtualObject};
+pub use state::{BoxCache, FrameState, Recipe, Resume, VirtualField, VirtualObject};
 
 macro_rules! id {
     ($(#[$meta:meta])* $id:ident indexes $field:ident: $item:ty) => {

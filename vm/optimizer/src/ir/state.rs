@@ -50,8 +50,17 @@ pub struct VirtualObject {
     pub fields: Vec<VirtualField>,
     /// How many times the thread must lock it. That covers frames whose `lock` it is.
     pub locks: u32,
-    /// For a box, whose one field is its value: where to find the object instead, if the value is small.
-    pub cache: Option<BoxCache>,
+    pub recipe: Recipe,
+}
+
+/// What the fields of a virtual object mean.
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Recipe {
+    Fields,
+    /// The one field of a box. If its value is small, the object is in the cache.
+    Box(BoxCache),
+    /// What a string builder holds, in order: arrays of Latin-1 bytes, `char`s, and `long`s in decimal.
+    Pieces,
 }
 
 /// The array of the boxes that `valueOf` gives for consecutive values.

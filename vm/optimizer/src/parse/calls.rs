@@ -29,6 +29,9 @@ impl Parser<'_> {
         let mut args: Values = on_stack.iter().rev().map(|&kind| self.pop(kind)).collect();
         args.reverse();
         if kind.has_receiver() {
+            if self.chains.contains_key(&args[0]) {
+                return self.continue_chain(self.vm.method(link.method), &args);
+            }
             self.check_non_null(args[0])?;
         }
         if let Some(appendix) = link.appendix {

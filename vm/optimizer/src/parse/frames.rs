@@ -165,8 +165,14 @@ impl<'a> Parser<'a> {
         self.out.graph.add_state(state)
     }
 
+    fn make_innermost_state(&mut self, depth: usize, resume: Resume) -> StateId {
+        let state = self.make_state(depth, resume);
+        self.describe_chains(state);
+        state
+    }
+
     fn state_at(&mut self, depth: usize) -> StateId {
-        let state = self.scope_at(depth).at.state.unwrap_or_else(|| self.make_state(depth, Resume::At));
+        let state = self.scope_at(depth).at.state.unwrap_or_else(|| self.make_innermost_state(depth, Resume::At));
         self.scope_at(depth).at.state = Some(state);
         self.replay = Replay::State(state, depth);
         state
@@ -180,7 +186,7 @@ impl<'a> Parser<'a> {
     /// The state for an instruction that has popped its operands and is having its effect.
     pub(super) fn state_after(&mut self) -> StateId {
         self.replay = Replay::Impossible;
-        self.make_state(self.callers.len(), Resume::After)
+        self.make_innermost_state(self.callers.len(), Resume::After)
     }
 
     /// A state for a guard, shared with others if possible.

@@ -1,6 +1,7 @@
 //! Turns bytecode into a graph in one walk, inlining as it goes.
 
 mod calls;
+mod concatenation;
 mod control;
 mod exceptions;
 mod fields;
@@ -37,9 +38,10 @@ struct Parser<'a> {
     callers: Vec<Scope<'a>>,
     replay: Replay,
     shapes: FxHashMap<MethodId, Option<Rc<Shape<'a>>>>,
+    /// The string builders that are being fused, by name.
+    chains: FxHashMap<Value, concatenation::Chain>,
     /// Whether escape analysis will want checkpoints from here on.
     wants_checkpoints: bool,
-
     /// How often the next branch's method handle has found its test false, and true.
     boolean_counts: Option<[u32; 2]>,
     bytecode_size: u32,
@@ -59,8 +61,8 @@ pub(crate) fn parse(vm: &dyn Vm, request: Request, options: &Options) -> Result<
         callers: Vec::new(),
         replay: Replay::Impossible,
         shapes: FxHashMap::default(),
+        chains: FxHashMap::default(),
         wants_checkpoints: false,
-
         boolean_counts: None,
         bytecode_size: code.bytecode().len() as u32,
         decisions: Vec::new(),
@@ -167,20 +169,28 @@ impl Parser<'_> {
 
     /// Speculates that `condition` holds.
     fn guard(&mut self, condition: Condition, reason: Reason) -> Flow {
+        self.guard_for(condition, Failure { reason, site: self.site() })
+    }
+
+    fn guard_for(&mut self, condition: Condition, failure: Failure) -> Flow {
         match self.out.decide(condition) {
             Verdict::Always(true) => Ok(()),
-            Verdict::Always(false) => Err(self.deoptimize(reason)),
+            Verdict::Always(false) => Err(self.deoptimize_for(failure)),
             Verdict::Open(condition) => {
                 let state = self.replay_state();
-                self.out.guard(condition, Failure { reason, site: self.site() }, state);
+                self.out.guard(condition, failure, state);
                 Ok(())
             }
         }
     }
 
     fn deoptimize(&mut self, reason: Reason) -> crate::emit::Ended {
+        self.deoptimize_for(Failure { reason, site: self.site() })
+    }
+
+    fn deoptimize_for(&mut self, failure: Failure) -> crate::emit::Ended {
         let state = self.replay_state();
-        self.out.end(Terminator::Deoptimize(Failure { reason, site: self.site() }, state))
+        self.out.end(Terminator::Deoptimize(failure, state))
     }
 
     /// Gives up here if the instruction is not resolved yet.

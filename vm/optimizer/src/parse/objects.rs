@@ -34,6 +34,9 @@ impl Parser<'_> {
             let class = self.out.class(class);
             return Err(self.call_to_throw(RuntimeCall::NewInstance, &[class]));
         }
+        if let Some(name) = self.start_chain(class) {
+            return Ok(name);
+        }
         self.ensure_initialized(class);
         let state = self.allocation_state();
         Ok(self.out.new_instance(class, info.instance_size, state))

@@ -9,9 +9,13 @@ mod rebuild;
 mod select;
 
 pub(crate) use self::cfg::Cfg;
+use self::escape::Escapes;
 use self::loops::Progress;
 use crate::ir::{Graph, Op};
 use crate::{Bailout, Compiled, EscapeDecision, Level, Options, Pass, Request, Vm};
+
+const DEEPEST_PEELED_NEST: usize = 3;
+const LOOP_ROUNDS: usize = 3;
 
 /// Parses and optimises a method.
 pub fn compile(vm: &dyn Vm, request: Request, options: &Options) -> Result<Compiled, Bailout> {
@@ -35,31 +39,60 @@ struct Pipeline<'a> {
 impl Pipeline<'_> {
     fn optimize(&mut self, log: &mut Vec<EscapeDecision>) {
         let (vm, options, is_reducible) = (self.vm, self.options, !self.graph.has_irreducible_loop);
+        if is_reducible && options.runs(Pass::Peel) {
+            self.peel_for_escape_analysis();
+        }
         if is_reducible
             && options.runs(Pass::EscapeAnalysis)
             && let Some(rebuilt) = escape::remove_allocations(vm, options, self.graph, log)
         {
             *self.graph = rebuilt;
             self.tidy("escape analysis");
-        } else if self.graph.nodes.iter().any(|node| matches!(node.op, Op::Box(..))) {
-            self.rebuild("expanding boxes");
-        } else if cleanup::remove_checkpoints(self.graph) {
-            self.tidy("removing checkpoints");
+        } else if cleanup::remove_checkpoints(self.graph) | self.has_boxes() {
+            if self.has_boxes() { self.rebuild("expanding boxes") } else { self.tidy("removing checkpoints") }
         }
         if options.runs(Pass::Select) && select::convert_diamonds(self.graph) {
             self.tidy("selecting");
         }
-        // A counter that was kept in a field shows itself only in a second round.
-        for _ in 0..2 {
-            let progress = if is_reducible { loops::optimize(vm, options, self.graph) } else { Progress::None };
+        if is_reducible {
+            self.optimize_loops();
+        }
+    }
+
+    fn has_boxes(&self) -> bool {
+        self.graph.nodes.iter().any(|node| matches!(node.op, Op::Box(..)))
+    }
+
+    /// Makes the indices of short loops constant, and the objects that loops carry new from the start.
+    fn peel_for_escape_analysis(&mut self) {
+        for _ in 0..DEEPEST_PEELED_NEST {
+            if !loops::peel_short_loops(self.graph) {
+                break;
+            }
+            self.rebuild_with(Escapes::pending(), "peeling short loops");
+        }
+        if self.options.runs(Pass::EscapeAnalysis) && loops::peel_carriers(self.graph) {
+            self.tidy("peeling loops that carry objects");
+        }
+    }
+
+    fn optimize_loops(&mut self) {
+        // A counter that was kept in a field, and work that a branch held back, show only in the next round.
+        for round in 1..=LOOP_ROUNDS {
+            let progress = loops::optimize(self.vm, self.options, self.graph);
             if progress != Progress::None {
                 self.rebuild("optimising loops");
             }
-            if progress != Progress::AddedParameters {
+            if round < LOOP_ROUNDS && loops::specialize(self.options, self.graph, round == 1) {
+                self.rebuild("specialising loops");
+            } else if progress != Progress::AddedParameters {
                 break;
             }
         }
-        if is_reducible && loops::unroll(options, self.graph) {
+        if cleanup::remove_checkpoints(self.graph) {
+            self.tidy("removing polls");
+        }
+        if loops::unroll(self.options, self.graph) {
             self.graph.sort_blocks();
             self.rebuild("unrolling");
         }
@@ -77,8 +110,12 @@ impl Pipeline<'_> {
     }
 
     fn rebuild(&mut self, after: &str) {
+        self.rebuild_with(Escapes::default(), after);
+    }
+
+    fn rebuild_with(&mut self, escapes: Escapes<'_>, after: &str) {
         self.verify(after);
-        *self.graph = rebuild::rebuild(self.vm, self.options, self.graph, escape::Escapes::default()).0;
+        *self.graph = rebuild::rebuild(self.vm, self.options, self.graph, escapes).0;
         self.tidy(after);
     }
 

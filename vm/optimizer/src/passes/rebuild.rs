@@ -113,7 +113,7 @@ impl Rebuilder<'_> {
             self.enter_loop(&mut args);
             args = self.out.open_loop(site, args, 1.0, None);
             self.headers[id.index()] = Some(self.out.block);
-            self.adopt_loop_parameters(&args[block.parameters.len()..]);
+            self.adopt_loop_parameters(&mut args);
         }
         self.out.graph.blocks[self.out.block.index()].frequency = block.frequency;
         for (&parameter, &arg) in block.parameters.iter().zip(&args) {
@@ -142,7 +142,7 @@ impl Rebuilder<'_> {
             Op::Unary(unary) => self.out.unary_to(unary, ty, args[0]),
             Op::Test(test) => self.out.test(Condition::of(test, &args)),
             Op::Select(test) => self.out.select(Condition::of(test, &args), args[2], args[3]),
-            Op::Box(class, cache) => {
+            Op::Box(class, cache) if !self.escapes.is_pending => {
                 let state = state.map(|state| self.state(state));
                 self.make_box(class, cache, args[0], state)?
             }

@@ -279,4 +279,77 @@ final class Samples {
             Thread.onSpinWait();
         }
     }
+
+    static int searches(int[] values, int wanted) {
+        for (int i = 0; i < values.length; i++) {
+            if (values[i] != wanted) {
+                continue;
+            }
+            return i;
+        }
+        return -1;
+    }
+
+    static int sumsSmallArray(int first, int second) {
+        int[] values = {first, second, 7};
+        int sum = 0;
+        for (int value : values) {
+            sum += value;
+        }
+        return sum;
+    }
+
+    static void clearsOrCounts(Cell cell, boolean clears, long turns) {
+        for (long i = 0; i < turns; i++) {
+            if (clears) {
+                kept = null;
+            } else {
+                cell.value++;
+            }
+        }
+    }
+
+    static void countsUp(Cell cell, long turns) {
+        for (long i = 0; i < turns; i++) {
+            cell.value++;
+        }
+    }
+
+    static int replacesInLoop(long turns) {
+        Cell cell = new Cell();
+        for (long i = 0; i < turns; i++) {
+            Cell next = new Cell();
+            next.value = cell.value * 3 + 1;
+            cell = next;
+        }
+        return cell.value;
+    }
+
+    static int publishesInLoop(long turns) {
+        Cell cell = new Cell();
+        for (long i = 0; i < turns; i++) {
+            kept = cell;
+            cell = new Cell();
+        }
+        return cell.value;
+    }
+
+    static Integer sumsBoxed(Integer sum, long turns) {
+        for (long i = 0; i < turns; i++) {
+            sum += 3;
+        }
+        return sum;
+    }
+
+    static boolean isEven(long value) {
+        return value % 2 == 0;
+    }
+
+    static String concatenates(String name, Cell cell) {
+        return new StringBuilder().append(name).append('=').append(cell.value).toString();
+    }
+
+    static StringBuilder keepsBuilder(char letter) {
+        return new StringBuilder().append(letter);
+    }
 }

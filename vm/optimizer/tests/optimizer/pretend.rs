@@ -29,7 +29,6 @@ pub trait History {
 
 struct Class {
     info: ClassInfo<'static>,
-    file: Option<&'static ClassFile<'static>>,
     supertypes: Vec<ClassId>,
     fields: Vec<(&'static [u8], bool, FieldInfo)>,
     methods: Vec<MethodId>,
@@ -101,7 +100,7 @@ impl<H: History> Pretend<H> {
         };
         let supertypes =
             [id].into_iter().chain(parents.iter().flat_map(|&parent| self.get(parent).supertypes.clone())).collect();
-        let mut class = Class { info, file, supertypes, fields: Vec::new(), methods: Vec::new() };
+        let mut class = Class { info, supertypes, fields: Vec::new(), methods: Vec::new() };
         file.into_iter().for_each(|file| self.add_members(&mut class, id, file));
         self.classes.borrow_mut().push(Box::leak(Box::new(class)));
         self.names.borrow_mut().insert(name.to_vec(), id);
@@ -130,6 +129,7 @@ impl<H: History> Pretend<H> {
                 descriptor,
                 access: method.access,
                 code: method.code(pool),
+                pool,
                 intrinsic: intrinsic.map(|known| known.2),
                 routine: None,
                 force_inline: false,
@@ -142,7 +142,7 @@ impl<H: History> Pretend<H> {
     }
 
     fn pool(&self, method: MethodId) -> merapi_classfile::ConstantPool<'static> {
-        self.get(self.method(method).holder).file.unwrap().pool()
+        self.methods.borrow()[method.0 as usize].pool
     }
 
     fn find_method(&self, class: ClassId, name: &[u8], descriptor: &[u8]) -> Option<MethodId> {
@@ -269,8 +269,13 @@ impl<H: History> Vm for Pretend<H> {
         (object.0 < BOX_CACHE.0).then_some(ClassId(object.0))
     }
 
-    fn read(&self, object: ObjectId, _offset: u32, _kind: Kind) -> Constant {
-        if object == BOX_CACHE { Constant::Int(256) } else { Constant::Object(BOX_CACHE) }
+    fn read(&self, object: ObjectId, _offset: u32, kind: Kind) -> Constant {
+        match kind {
+            Kind::Boolean => Constant::Int(1),
+            Kind::Byte => Constant::Int(0),
+            _ if object == BOX_CACHE => Constant::Int(256),
+            _ => Constant::Object(BOX_CACHE),
+        }
     }
 
     fn handle_target(&self, _handle: ObjectId) -> Option<MethodId> {

@@ -1,10 +1,9 @@
-//! A quick look at which allocations are worth analysing, and for how long values are needed.
+//! A quick look at which allocations are worth analysing.
 
 use rustc_hash::FxHashMap;
 
 use super::{USUALLY, site_of};
 use crate::ir::*;
-use crate::passes::cfg::{Cfg, Loop};
 use crate::vm::{Site, Vm};
 
 const LONGEST_ARRAY: i64 = 16;
@@ -35,7 +34,8 @@ pub(super) fn manner_of_escape(op: Op, position: usize, count: usize) -> Option<
     }
 }
 
-pub(super) fn find(vm: &dyn Vm, graph: &Graph) -> Vec<Candidate> {
+/// `carriers` are the loop parameters that may take a virtual object.
+pub(super) fn find(vm: &dyn Vm, graph: &Graph, carriers: &[Value]) -> Vec<Candidate> {
     let (mut candidates, mut indices) = (Vec::<Candidate>::new(), FxHashMap::<Value, usize>::default());
     // Stores of one allocation into another.
     let mut nestings = Vec::new();
@@ -84,14 +84,15 @@ pub(super) fn find(vm: &dyn Vm, graph: &Graph) -> Vec<Candidate> {
             indices.insert(value, candidates.len());
             candidates.push(Candidate { allocation: value, frequency: block.frequency, escape: site.zip(obstacle) });
         }
-        let how = match block.terminator {
-            Terminator::Jump(target, _) if graph[target].loop_site.is_some() => "carried round a loop",
-            Terminator::Return(_) => "returned",
-            Terminator::Throw(_) => "thrown",
-            _ => continue,
-        };
-        for index in block.terminator.values().filter_map(|value| indices.get(&value)) {
-            escape(&mut candidates[*index], block.frequency, site, how);
+        for (position, value) in block.terminator.values().enumerate() {
+            let how = match block.terminator {
+                Terminator::Jump(target, _) if carriers.contains(&graph[target].parameters[position]) => continue,
+                Terminator::Jump(target, _) if graph[target].loop_site.is_some() => "carried round a loop",
+                Terminator::Return(_) => "returned",
+                Terminator::Throw(_) => "thrown",
+                _ => break,
+            };
+            indices.get(&value).into_iter().for_each(|&index| escape(&mut candidates[index], block.frequency, site, how));
         }
     }
     // Inner objects are mostly stored first, so this order carries an escape all the way in.
@@ -106,38 +107,4 @@ pub(super) fn find(vm: &dyn Vm, graph: &Graph) -> Vec<Candidate> {
         escape(candidate, f32::INFINITY, None, "is one allocation too many");
     }
     candidates
-}
-
-/// For each value, the rank of the last block that may need it. Checkpoints need nothing.
-pub(super) fn last_uses(graph: &Graph, cfg: &Cfg, loops: &[Loop]) -> Vec<u32> {
-    let (mut last_uses, mut births) = (vec![0; graph.nodes.len()], vec![0; graph.nodes.len()]);
-    let mut state_uses = vec![None; graph.states.len()];
-    for (&id, rank) in graph.order.iter().zip(0u32..) {
-        let block = &graph[id];
-        block.parameters.iter().chain(&block.nodes).for_each(|value| births[value.index()] = rank);
-        let nodes = block.nodes.iter().map(|&value| &graph[value]).filter(|node| node.op != Op::Checkpoint);
-        let args = nodes.clone().flat_map(|node| node.args.iter().copied());
-        args.chain(block.terminator.values()).for_each(|value| last_uses[value.index()] = rank);
-        nodes
-            .filter_map(|node| node.state)
-            .chain(block.terminator.state())
-            .for_each(|state| state_uses[state.index()] = Some(rank));
-    }
-    // Outer states are older than inner ones.
-    for (index, state) in graph.states.iter().enumerate().rev() {
-        let Some(rank) = state_uses[index] else { continue };
-        state.values().for_each(|value| last_uses[value.index()] = rank.max(last_uses[value.index()]));
-        if let Some(outer) = state.outer {
-            state_uses[outer.index()] = state_uses[outer.index()].max(Some(rank));
-        }
-    }
-    // What a loop uses but does not make is needed to the loop's end.
-    let spans: Vec<_> =
-        loops.iter().map(|each| (cfg.rank(each.header), cfg.rank(each.blocks[each.blocks.len() - 1]))).collect();
-    for index in (0..graph.nodes.len()).filter(|&index| graph.nodes[index].ty == Type::Reference) {
-        let (birth, used) = (births[index], last_uses[index]);
-        let around = spans.iter().filter(|&&(start, _)| birth < start && start <= used);
-        last_uses[index] = around.map(|&(_, end)| end).fold(used, u32::max);
-    }
-    last_uses
 }

@@ -1,4 +1,4 @@
-//! Virtual objects where paths meet: at merges, and at loop headers.
+//! Virtual objects where paths meet.
 
 use super::objects::{Form, Heap, Object};
 use crate::emit::Flow;
@@ -6,14 +6,6 @@ use crate::ir::*;
 use crate::passes::rebuild::{Arrival, Rebuilder};
 
 const MERGED: &str = "merged with another object";
-const CARRIED: &str = "carried round a loop";
-
-/// The objects that are virtual at a loop's header, and the fields of theirs that are its extra parameters.
-#[derive(Clone, Default)]
-pub(super) struct LoopEntry {
-    objects: Vec<(Value, Object)>,
-    fields: Vec<(Value, Access)>,
-}
 
 /// The places that any of the objects has written.
 fn written_places<'o>(objects: impl Iterator<Item = &'o Object>) -> Vec<Access> {
@@ -29,10 +21,9 @@ fn all_equal<T: PartialEq>(mut items: impl Iterator<Item = T>) -> bool {
 
 impl Rebuilder<'_> {
     /// The names in `heap` that are needed from the current block on, directly or through other objects.
-    fn live_names(&self, heap: &Heap, also: &[Value]) -> Vec<Value> {
-        let rank = self.escapes.survey.map_or(0, |survey| survey.cfg.rank(self.block));
+    pub(super) fn live_names(&self, heap: &Heap, also: &[Value]) -> Vec<Value> {
         let is_used = |name: &Value| {
-            also.contains(name) || self.escapes.fates.get(name).is_some_and(|fate| fate.last_use >= rank)
+            also.contains(name) || self.escapes.fates.get(name).is_some_and(|fate| fate.needed.contains(self.block.index()))
         };
         let mut names: Vec<Value> = heap.objects.iter().map(|entry| entry.0).filter(is_used).collect();
         let inner = heap.reachable(names.iter().copied());
@@ -45,7 +36,7 @@ impl Rebuilder<'_> {
         names
     }
 
-    fn field(&mut self, object: Option<&Object>, access: Access) -> Value {
+    pub(super) fn field(&mut self, object: Option<&Object>, access: Access) -> Value {
         object
             .and_then(|object| object.get(access))
             .unwrap_or_else(|| self.out.constant(Constant::zero(Type::of(access.kind))))
@@ -110,25 +101,22 @@ impl Rebuilder<'_> {
         Ok(merged)
     }
 
+    /// Whether from the current block on, the argument is the only way to its object.
+    pub(super) fn is_private(&self, heap: &Heap, args: &Values, index: usize) -> bool {
+        let mut others = args.clone();
+        let name = others.remove(index);
+        let is_held =
+            |holder: &Value| heap.object(*holder).is_some_and(|holder| holder.fields.iter().any(|field| field.1 == name));
+        !self.live_names(heap, &others).contains(&name) && !heap.reachable([name]).iter().any(is_held)
+    }
+
     /// Gives one name to the objects that the paths pass as one argument, if they are alike and have no other use.
     fn unify(&mut self, arrivals: &mut [Arrival], index: usize) {
-        let outline = |arrival: &Arrival| {
-            let object = arrival.heap.object(arrival.args[index]).filter(|object| object.locks == 0)?;
-            Some((object.class, object.length, object.op))
-        };
+        let outline = |arrival: &Arrival| arrival.heap.object(arrival.args[index])?.outline();
         let Some((class, ..)) = outline(&arrivals[0]) else { return };
-        let is_private = |Arrival { heap, args, .. }: &Arrival| {
-            let name = args[index];
-            let mut others = args.clone();
-            others.remove(index);
-            let is_held = |holder: &Value| {
-                heap.object(*holder).is_some_and(|holder| holder.fields.iter().any(|field| field.1 == name))
-            };
-            !self.live_names(heap, &others).contains(&name) && !heap.reachable([name]).iter().any(is_held)
-        };
         if !all_equal(arrivals.iter().map(outline))
             || all_equal(arrivals.iter().map(|arrival| arrival.args[index]))
-            || !arrivals.iter().all(is_private)
+            || !arrivals.iter().all(|arrival| self.is_private(&arrival.heap, &arrival.args, index))
         {
             return;
         }
@@ -172,74 +160,5 @@ impl Rebuilder<'_> {
                 places.into_iter().find_map(|access| if_different(&|arrival| arrival.heap.object(name)?.get(access)))
             })
         })
-    }
-
-    /// Makes `args` fit to enter the loop that the current block heads, and adds the fields that the loop may write.
-    pub(in crate::passes) fn enter_loop(&mut self, args: &mut Values) {
-        let Some(survey) = self.escapes.survey else { return };
-        let live = self.live_names(&self.heap, args);
-        args.iter_mut().for_each(|arg| *arg = self.materialize(*arg, CARRIED));
-        let blocks = survey.loops.iter().filter(|each| each.header == self.block).flat_map(|each| &each.blocks);
-        let ops = blocks.flat_map(|&block| &self.old[block].nodes).map(|&value| self.old[value].op);
-        let mut stores: Vec<Access> =
-            ops.filter_map(|op| if let Op::Store(access) = op { Some(access) } else { None }).collect();
-        stores.retain(|access| !access.indexed);
-        let mut entry = LoopEntry::default();
-        for &name in &live {
-            for &access in &stores {
-                let is_listed = entry.fields.iter().any(|field| field.0 == name && field.1.offset == access.offset);
-                if !is_listed && self.heap.object(name).is_some_and(|object| self.has_place(object, access)) {
-                    entry.fields.push((name, access));
-                    if let Some(value) = self.heap.object(name).and_then(|object| object.get(access)) {
-                        self.materialize(value, CARRIED);
-                    }
-                }
-            }
-        }
-        entry.fields.retain(|&(name, _)| self.heap.object(name).is_some());
-        self.heap.objects.retain(|(name, _)| live.contains(name));
-        self.heap.described = None;
-        self.pass_fields(&entry, args);
-        // Only the last use of an object that others hold is known to cover the loop.
-        let end = survey.loops.iter().find(|each| each.header == self.block).and_then(|each| each.blocks.last());
-        for fate in self.escapes.fates.iter_mut().filter(|(name, _)| live.contains(name)).map(|entry| entry.1) {
-            fate.last_use = fate.last_use.max(end.map_or(0, |&end| survey.cfg.rank(end)));
-        }
-        self.escapes.loops.insert(self.block, entry);
-    }
-
-    fn pass_fields(&mut self, entry: &LoopEntry, args: &mut Values) {
-        for &(name, access) in &entry.fields {
-            let value = self.field(self.heap.object(name).cloned().as_ref(), access);
-            args.push(self.materialize(value, CARRIED));
-        }
-    }
-
-    pub(in crate::passes) fn adopt_loop_parameters(&mut self, parameters: &[Value]) {
-        let Some(entry) = self.escapes.loops.get_mut(&self.block) else { return };
-        for (&(name, access), &parameter) in entry.fields.iter().zip(parameters) {
-            self.heap.object_mut(name).into_iter().for_each(|object| object.set(access, parameter));
-        }
-        entry.objects =
-            self.heap.objects.iter().filter_map(|&(name, _)| Some((name, self.heap.object(name)?.clone()))).collect();
-        self.heap.checkpoint = None;
-    }
-
-    /// Makes `args` fit to go round the loop again, and checks that the header's view of the objects was right.
-    pub(in crate::passes) fn repeat_loop(&mut self, header: BlockId, args: &mut Values) {
-        let Some(entry) = self.escapes.loops.get(&header).cloned() else { return };
-        args.iter_mut().for_each(|arg| *arg = self.materialize(*arg, CARRIED));
-        self.pass_fields(&entry, args);
-        for (name, before) in &entry.objects {
-            let is_passed =
-                |access: Access| entry.fields.iter().any(|field| field.0 == *name && field.1.offset == access.offset);
-            let is_as_assumed = self.heap.object(*name).is_some_and(|now| {
-                now.locks == before.locks
-                    && now.fields.iter().all(|&(access, value)| is_passed(access) || before.get(access) == Some(value))
-            });
-            if !is_as_assumed {
-                self.fail(*name, "escapes inside a loop that it was made before");
-            }
-        }
     }
 }

@@ -3,11 +3,17 @@
 
 mod boxes;
 mod candidates;
+mod carried;
+mod liveness;
+mod loops;
 mod merges;
 mod objects;
 
+use merapi_classfile::analysis::Bits;
 use rustc_hash::FxHashMap;
 
+pub(super) use self::carried::{carriers, is_allocation};
+use self::liveness::Liveness;
 pub(super) use self::objects::Heap;
 use super::cfg::{Cfg, Loop};
 use super::rebuild::rebuild;
@@ -24,8 +30,9 @@ const USUALLY: f32 = 0.8;
 struct Survey {
     cfg: Cfg,
     loops: Vec<Loop>,
-    /// The rank of the last block in which each value is needed.
-    last_uses: Vec<u32>,
+    liveness: Liveness,
+    /// The loop parameters that may take a virtual object.
+    carriers: Vec<Value>,
     elides_locks: bool,
 }
 
@@ -33,7 +40,8 @@ struct Survey {
 struct Fate {
     /// The allocations that it may stem from.
     allocations: Values,
-    last_use: u32,
+    /// The old blocks at whose start it is needed.
+    needed: Bits,
     /// Where it was allocated after all, why, and how often.
     escapes: Vec<(Site, &'static str, f32)>,
     /// Why this attempt's graph is wrong and the object must be allocated where it was.
@@ -44,10 +52,18 @@ struct Fate {
 #[derive(Default)]
 pub(super) struct Escapes<'a> {
     survey: Option<&'a Survey>,
+    /// Whether the analysis is still to come, and needs the boxes as they are.
+    pub is_pending: bool,
     candidates: Vec<Value>,
     /// By the object's name.
     fates: FxHashMap<Value, Fate>,
-    loops: FxHashMap<BlockId, merges::LoopEntry>,
+    loops: FxHashMap<BlockId, loops::LoopEntry>,
+}
+
+impl Escapes<'_> {
+    pub fn pending() -> Self {
+        Self { is_pending: true, ..Self::default() }
+    }
 }
 
 fn site_of(graph: &Graph, value: Value) -> Option<Site> {
@@ -68,8 +84,17 @@ pub(super) fn remove_allocations(
             log.push(EscapeDecision { allocation: site, class, escapes });
         }
     };
-    let mut chosen = Vec::new();
-    for candidate in candidates::find(vm, graph) {
+    if !graph.nodes.iter().any(|node| is_allocation(node.op)) {
+        return None;
+    }
+    let cfg = Cfg::new(graph);
+    let loops = cfg.loops(graph);
+    let of_loop = |shape: &Loop| {
+        let parameters = &graph[shape.header].parameters;
+        carriers(graph, &cfg, shape).into_iter().map(|index| parameters[index])
+    };
+    let (carriers, mut chosen) = (loops.iter().flat_map(of_loop).collect::<Vec<_>>(), Vec::new());
+    for candidate in candidates::find(vm, graph, &carriers) {
         match candidate.escape {
             Some(escape) => explain(candidate.allocation, vec![escape]),
             None => chosen.push((candidate.allocation, candidate.frequency)),
@@ -78,10 +103,7 @@ pub(super) fn remove_allocations(
     if chosen.is_empty() || !options.runs(Pass::EliminateAllocations) {
         return None;
     }
-    let cfg = Cfg::new(graph);
-    let loops = cfg.loops(graph);
-    let last_uses = candidates::last_uses(graph, &cfg, &loops);
-    let survey = Survey { cfg, loops, last_uses, elides_locks: options.runs(Pass::EliminateLocks) };
+    let survey = Survey { cfg, loops, liveness: Liveness::new(graph), carriers, elides_locks: options.runs(Pass::EliminateLocks) };
     for _ in 0..ATTEMPTS {
         let candidates = chosen.iter().map(|&(allocation, _)| allocation).collect();
         let (rebuilt, attempt) =

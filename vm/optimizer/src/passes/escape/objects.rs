@@ -1,8 +1,9 @@
 //! Virtual objects along one path: reading and writing them, describing them in frame states, and allocating them.
 
+use merapi_classfile::analysis::Bits;
 use smallvec::SmallVec;
 
-use super::Fate;
+use super::{Fate, is_allocation};
 use super::candidates::manner_of_escape;
 use crate::ir::*;
 use crate::passes::rebuild::Rebuilder;
@@ -20,6 +21,11 @@ pub(super) struct Object {
 }
 
 impl Object {
+    /// What two objects must share for one to stand in for the other. A locked one is like no other.
+    pub fn outline(&self) -> Option<(ClassId, Option<u32>, Op)> {
+        (self.locks == 0).then_some((self.class, self.length, self.op))
+    }
+
     pub fn get(&self, access: Access) -> Option<Value> {
         self.fields.iter().find(|field| field.0.offset == access.offset).map(|field| field.1)
     }
@@ -90,19 +96,19 @@ impl Rebuilder<'_> {
         if let (Some(survey), Type::Reference) = (self.escapes.survey, self.old[old].ty)
             && let Some(fate) = self.escapes.fates.get_mut(&new)
         {
-            fate.last_use = fate.last_use.max(survey.last_uses[old.index()]);
+            fate.needed.unite(&survey.liveness.blocks(self.old, &survey.cfg, old, self.block));
         }
     }
 
     /// Does what the instruction does to virtual objects. `None` if it must be copied after all.
     pub(in crate::passes) fn virtualize(&mut self, value: Value, args: &[Value]) -> Option<Value> {
         let &Node { op, state, .. } = &self.old[value];
+        let survey = self.escapes.survey?;
         if op == Op::Checkpoint {
             self.heap.checkpoint = state;
             return Some(Value::NONE);
         }
-        let survey = self.escapes.survey?;
-        if matches!(op, Op::New { .. } | Op::NewArray(_) | Op::Box(..) | Op::Poll) {
+        if is_allocation(op) || op == Op::Poll {
             self.heap.checkpoint = state;
             return self.escapes.candidates.contains(&value).then(|| self.make_virtual(value, args))?;
         }
@@ -149,8 +155,8 @@ impl Rebuilder<'_> {
 
     pub(super) fn name_object(&mut self, allocations: Values, class: ClassId) -> Value {
         let name = self.out.graph.add(Op::Virtual, Type::Reference, &[], None);
-
-        self.escapes.fates.insert(name, Fate { allocations, last_use: 0, escapes: Vec::new(), failure: None });
+        let needed = Bits::new(self.old.blocks.len());
+        self.escapes.fates.insert(name, Fate { allocations, needed, escapes: Vec::new(), failure: None });
         self.out.declare(name, Stamp::instance_of_exactly(class))
     }
 
@@ -205,8 +211,8 @@ impl Rebuilder<'_> {
             return Some(described);
         }
         let (graph, heap) = (&mut self.out.graph, &self.heap);
-        let names: Values =
-            graph.frames(state).flat_map(FrameState::values).filter(|&value| graph[value].op == Op::Virtual).collect();
+        let is_new = |value: Value| graph[value].op == Op::Virtual && graph[state].objects.iter().all(|it| it.name != value);
+        let names: Values = graph.frames(state).flat_map(FrameState::values).filter(|&value| is_new(value)).collect();
         if names.iter().any(|&name| heap.form(name).is_none()) {
             return None;
         }
@@ -225,10 +231,10 @@ impl Rebuilder<'_> {
                     value: heap.resolve(value),
                 });
             }
-            let cache = if let Op::Box(_, cache) = object.op { Some(cache) } else { None };
+            let recipe = if let Op::Box(_, cache) = object.op { Recipe::Box(cache) } else { Recipe::Fields };
             objects.push(VirtualObject {
                 name,
-                cache,
+                recipe,
                 class: object.class,
                 length: object.length,
                 fields,
@@ -236,6 +242,7 @@ impl Rebuilder<'_> {
             });
         }
         if !objects.is_empty() {
+            objects.extend_from_slice(&graph[described].objects);
             described = graph.add_state(FrameState { objects, ..graph[described].clone() });
         }
         self.heap.described = Some((state, described));

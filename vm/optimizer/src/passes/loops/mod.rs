@@ -1,20 +1,25 @@
 //! Loop optimisations. They add instructions as they are; rebuilding the graph afterwards folds them.
 
+mod copies;
 mod counted;
 mod hoist;
 mod lanes;
+mod peel;
 mod ranges;
 mod unroll;
 mod vectorize;
 
 use self::counted::Counter;
 use super::cfg::{Cfg, Loop};
+use super::escape::{carriers, is_allocation};
 use crate::ir::*;
 use crate::vm::{Site, Vm};
 use crate::{Options, Pass};
 
 /// A block counts as part of a loop's usual work if it runs in this share of the iterations.
 const USUAL: f32 = 0.25;
+/// Past this many instructions no loop is copied.
+const LARGEST_GROWING_GRAPH: usize = 8000;
 
 /// One loop of a graph, being changed.
 struct Editor<'a> {
@@ -26,31 +31,61 @@ struct Editor<'a> {
     is_variant: Vec<bool>,
     /// The header's state with the values that enter the loop.
     entry_state: Option<StateId>,
+    /// Whether the loop may be copied. The analyses are then made again.
+    may_grow: bool,
 }
 
-/// Calls `edit` on each loop, inner ones first, and says whether any call changed something.
+/// Calls `edit` on each loop that the graph has now, inner ones first, and says whether any call changed something.
 fn edit_loops(graph: &mut Graph, mut edit: impl FnMut(&mut Editor<'_>) -> bool) -> bool {
-    if graph.order.iter().all(|&block| graph[block].loop_site.is_none()) {
-        return false;
-    }
-    let cfg = Cfg::new(graph);
-    let (mut is_variant, mut has_changed) = (Vec::new(), false);
-    for shape in &cfg.loops(graph) {
-        let Some(site) = graph[shape.header].loop_site else { continue };
-        is_variant.resize(graph.nodes.len(), false);
-        let members: Vec<Value> = shape
-            .blocks
-            .iter()
-            .flat_map(|&block| graph[block].parameters.iter().chain(&graph[block].nodes))
-            .copied()
-            .collect();
-        members.iter().for_each(|value| is_variant[value.index()] = true);
-        let mut editor = Editor { graph, cfg: &cfg, shape, site, is_variant, entry_state: None };
-        has_changed |= edit(&mut editor);
-        is_variant = editor.is_variant;
-        members.iter().for_each(|value| is_variant[value.index()] = false);
+    let mut is_due: Vec<bool> = graph.blocks.iter().map(|block| block.loop_site.is_some()).collect();
+    let (mut is_variant, mut has_changed, mut is_stale) = (Vec::new(), false, is_due.contains(&true));
+    while std::mem::take(&mut is_stale) {
+        let cfg = Cfg::new(graph);
+        for shape in &cfg.loops(graph) {
+            let is_due = is_due.get_mut(shape.header.index()).is_some_and(std::mem::take);
+            let Some(site) = graph[shape.header].loop_site.filter(|_| is_due) else { continue };
+            is_variant.resize(graph.nodes.len(), false);
+            let members: Vec<Value> = shape
+                .blocks
+                .iter()
+                .flat_map(|&block| graph[block].parameters.iter().chain(&graph[block].nodes))
+                .copied()
+                .collect();
+            members.iter().for_each(|value| is_variant[value.index()] = true);
+            let (blocks, may_grow) = (graph.blocks.len(), graph.nodes.len() < LARGEST_GROWING_GRAPH);
+            let mut editor = Editor { graph, cfg: &cfg, shape, site, is_variant, entry_state: None, may_grow };
+            has_changed |= edit(&mut editor);
+            is_variant = editor.is_variant;
+            members.iter().for_each(|value| is_variant[value.index()] = false);
+            if may_grow && graph.blocks.len() > blocks {
+                graph.sort_blocks();
+                is_stale = true;
+                break;
+            }
+        }
     }
     has_changed
+}
+
+pub(super) fn peel_short_loops(graph: &mut Graph) -> bool {
+    edit_loops(graph, |editor| editor.counter().is_some_and(|counter| editor.peel_whole(&counter)))
+}
+
+/// Peels the loops that replace an object in each iteration, if the first comes from elsewhere.
+pub(super) fn peel_carriers(graph: &mut Graph) -> bool {
+    edit_loops(graph, |editor| {
+        let (graph, shape) = (&*editor.graph, editor.shape);
+        let is_foreign = |index: usize| !is_allocation(graph[graph.jump_arguments(shape.preheader)[index]].op);
+        carriers(graph, editor.cfg, shape).into_iter().any(is_foreign) && editor.peel()
+    })
+}
+
+/// Copies loops so that each copy tests less.
+pub(super) fn specialize(options: &Options, graph: &mut Graph, may_peel: bool) -> bool {
+    edit_loops(graph, |editor| {
+        options.runs(Pass::Unswitch) && editor.unswitch()
+            || may_peel && options.runs(Pass::Peel) && editor.has_first_iteration_work() && editor.peel()
+    })
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -70,19 +105,17 @@ pub(super) fn optimize(vm: &dyn Vm, options: &Options, graph: &mut Graph) -> Pro
         let mut has_changed = options.runs(Pass::Hoist) && editor.hoist(&allows);
         if let Some(counter) = editor.counter() {
             let mut is_finite = counter.is_surely_finite(editor.graph);
+            let poll = editor.poll().filter(|&poll| editor.graph[poll].op == Op::Poll && editor.is_tight());
             if allows(Reason::LoopBounds) && options.runs(Pass::EliminateRangeChecks) {
                 let has_removed =
-                    editor.remove_range_checks(&counter, allows(Reason::PartOfLoop), !is_finite && editor.is_tight());
+                    editor.remove_range_checks(&counter, allows(Reason::PartOfLoop), !is_finite && poll.is_some());
                 (has_changed, is_finite) = (has_changed | has_removed, is_finite | has_removed);
             }
             if is_finite {
                 editor.bound_counter(&counter);
             }
-            if is_finite && editor.is_tight() && options.runs(Pass::EliminatePolls) {
-                let header = editor.shape.header;
-                if editor.poll().is_some() {
-                    editor.graph[header].nodes.remove(0);
-                }
+            if let Some(poll) = poll.filter(|_| is_finite && options.runs(Pass::EliminatePolls)) {
+                editor.graph[poll].op = Op::Checkpoint;
             }
         }
         has_changed
@@ -135,8 +168,10 @@ impl Editor<'_> {
         self.shape.is_innermost && !self.ops().any(|(block, op)| is_slow(op) && self.is_usual(block))
     }
 
-    fn poll(&self) -> Option<&Node> {
-        self.graph[self.shape.header].nodes.first().map(|&first| &self.graph[first]).filter(|node| node.op == Op::Poll)
+    /// The header's poll, or the checkpoint that keeps its state once it is not needed.
+    fn poll(&self) -> Option<Value> {
+        let first = self.graph[self.shape.header].nodes.first().copied();
+        first.filter(|&first| matches!(self.graph[first].op, Op::Poll | Op::Checkpoint))
     }
 
     fn entry_state(&mut self) -> Option<StateId> {
@@ -146,7 +181,7 @@ impl Editor<'_> {
             let on_entry =
                 |value| parameters.iter().position(|&parameter| parameter == value).map_or(value, |index| args[index]);
             self.entry_state =
-                self.poll().and_then(|poll| poll.state).map(|state| self.graph.map_state(state, &on_entry));
+                self.poll().and_then(|poll| self.graph[poll].state).map(|state| self.graph.map_state(state, &on_entry));
         }
         self.entry_state
     }

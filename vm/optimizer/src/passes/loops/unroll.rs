@@ -1,111 +1,99 @@
 //! Puts a second loop, which does several iterations for each test, before a small counted one. The original does
 //! the iterations that are left.
 
-use rustc_hash::FxHashMap;
-
 use super::Editor;
+use super::copies::Version;
 use super::counted::{Counter, Place};
 use crate::ir::*;
 
 /// The unrolled body has at most this many instructions, and copies.
-const BUDGET: usize = 64;
+const BUDGET: usize = 72;
 const MOST_COPIES: usize = 4;
 const FEWEST_TRIPS: f32 = 12.0;
 
-/// The blocks of the new loop.
-struct MainLoop {
-    header: BlockId,
-    body: BlockId,
-    /// One for each of the original's.
-    parameters: Values,
-}
-
 impl Editor<'_> {
-    /// The instructions of a loop that has no branch but its test, no safepoint, and enough iterations.
-    fn straight_body(&self, counter: &Counter) -> Option<Vec<Value>> {
+    /// How many copies are worth having. A loop with branches gains only if it is very small.
+    fn unrolling_factor(&self, counter: &Counter) -> Option<usize> {
         let (graph, shape) = (&*self.graph, self.shape);
-        let is_straight = match counter.test {
-            Place::Branch(stay) => shape.blocks == [shape.header, stay],
-            Place::Guard(..) => shape.blocks.len() == 1,
-        };
         let is_long = graph[shape.header].frequency >= FEWEST_TRIPS * graph[shape.preheader].frequency.max(0.1);
-        let nodes = shape.blocks.iter().flat_map(|&block| &graph[block].nodes).copied();
-        let body: Vec<Value> = nodes.filter(|&value| counter.test != Place::Guard(shape.header, value)).collect();
-        let is_simple = |&value: &Value| graph[value].state.is_none() || matches!(graph[value].op, Op::Guard(..));
-        (is_straight && is_long && counter.offset.abs() <= counter.step.abs() && body.iter().all(is_simple))
-            .then_some(body)
+        let mut nodes = shape.blocks.iter().flat_map(|&block| &graph[block].nodes).map(|&value| &graph[value]);
+        let is_simple = nodes.all(|node| node.state.is_none() || matches!(node.op, Op::Guard(..)));
+        let is_straight = shape.blocks.len() == 1 + usize::from(matches!(counter.test, Place::Branch(_)));
+        let copies = [MOST_COPIES, 2].into_iter().find(|&copies| self.has_room_for(copies, BUDGET))?;
+        let gains = is_long && is_simple && (is_straight || copies == MOST_COPIES);
+        (gains && counter.offset.abs() <= counter.step.abs()).then_some(copies)
     }
 
-    /// Makes an empty loop that goes on while at least `copies` iterations are left, and then enters the original.
-    fn add_main_loop(&mut self, counter: &Counter, copies: usize) -> MainLoop {
-        // Both the counter and the tested value stay clear of wrapping, with the limit clamped to an `int`.
+    /// The value that the counter must not have reached for `copies` iterations to be left. Both the counter and the
+    /// tested value stay clear of wrapping, with the limit clamped to an `int`.
+    fn end_of_main_loop(&mut self, counter: &Counter, copies: usize) -> Value {
         let bound = self.bound(counter);
-        let rises = counter.step > 0;
         let end = self.long_by(Binary::Add, bound, counter.step.signum() - counter.step * (copies as i64 - 1));
-        let end = self.long_by(
-            if rises { Binary::Max } else { Binary::Min },
-            end,
-            if rises { i32::MIN } else { i32::MAX }.into(),
-        );
-        let end = self.before(Op::Unary(Unary::Convert), Type::Int, &[end]);
-        let (original, preheader) = (self.shape.header, self.shape.preheader);
-        let (frequency, graph) = (self.graph[original].frequency / copies as f32, &mut *self.graph);
-        let entries = graph[preheader].frequency;
-        let [header, body, exit] = [frequency, frequency, entries].map(|frequency| graph.add_block(frequency));
-        graph[header].loop_site = Some(self.site);
-        self.shape.blocks.iter().for_each(|&block| graph[block].frequency = entries * copies as f32 / 2.0);
-        let originals = graph[original].parameters.clone();
-        let parameters: Values = originals.iter().map(|&each| graph.add_parameter(header, graph[each].ty)).collect();
-        let position =
-            originals.iter().position(|&each| each == counter.parameter).map_or(Value::NONE, |index| parameters[index]);
-        graph[preheader].terminator = Terminator::Jump(header, graph.jump_arguments(preheader).into());
-        let has_room = if rises { Condition::less(position, end) } else { Condition::less(end, position) };
-        graph[header].terminator = Terminator::Branch(has_room, [body, exit]);
-        graph[exit].terminator = Terminator::Jump(original, parameters.clone());
-        MainLoop { header, body, parameters }
+        let (clamp, edge) = if counter.step > 0 { (Binary::Max, i32::MIN) } else { (Binary::Min, i32::MAX) };
+        let end = self.long_by(clamp, end, edge.into());
+        self.before(Op::Unary(Unary::Convert), Type::Int, &[end])
     }
 
     pub(super) fn unroll(&mut self, counter: &Counter) -> bool {
-        let Some(nodes) = self.straight_body(counter) else { return false };
-        let copies = (BUDGET / nodes.len().max(1)).min(MOST_COPIES);
-        if copies < 2 {
-            return false;
+        let Some(count) = self.unrolling_factor(counter) else { return false };
+        let (old_header, preheader) = (self.shape.header, self.shape.preheader);
+        let (entries, frequency) = (self.graph[preheader].frequency, self.graph[old_header].frequency);
+        let end = self.end_of_main_loop(counter, count);
+        let (original, copies) = self.duplicate(count);
+        let header = self.add_funnel(frequency / count as f32, old_header);
+        let mut next = header;
+        for (number, copy) in copies.iter().enumerate().rev() {
+            self.straighten(copy, next);
+            self.drop_test(counter, copy);
+            self.address_from(counter, &copies[0], copy, number as i64);
+            copy.scale(self.graph, |_| 1.0 / count as f32);
+            next = copy.block(old_header);
         }
-        let copies = 1 << copies.ilog2();
-        let main = self.add_main_loop(counter, copies);
-        let originals = self.graph[self.shape.header].parameters.clone();
-        let next_values = self.graph.jump_arguments(self.shape.latches[0]).to_vec();
-        let (mut carried, mut first_copy) = (main.parameters.clone(), FxHashMap::default());
-        for copy in 0..copies as i64 {
-            let mut values: FxHashMap<Value, Value> = originals.iter().copied().zip(carried).collect();
-            let mut states = FxHashMap::default();
-            for &value in &nodes {
-                let Node { mut op, ty, args: old_args, state } = self.graph[value].clone();
-                let map = |value| values.get(&value).copied().unwrap_or(value);
-                let mut args: Values = old_args.iter().map(|&arg| map(arg)).collect();
-                // Later copies address their elements from the first one's index.
+        original.scale(self.graph, |_| entries * count as f32 / 2.0 / frequency);
+        self.redirect(preheader, header);
+
+        let graph = &mut *self.graph;
+        let parameters = Values::from_slice(&graph[header].parameters);
+        let index = graph[old_header].parameters.iter().position(|&each| each == counter.parameter);
+        let position = parameters[index.expect("the counter is a parameter")];
+        let has_room = if counter.step > 0 { Condition::less(position, end) } else { Condition::less(end, position) };
+        let arms = [(frequency / count as f32, next), (entries, old_header)].map(|(frequency, target)| {
+            let arm = graph.add_block(frequency);
+            graph[arm].terminator = Terminator::Jump(target, parameters.clone());
+            arm
+        });
+        graph[header].loop_site = Some(self.site);
+        graph[header].terminator = Terminator::Branch(has_room, arms);
+        true
+    }
+
+    fn drop_test(&mut self, counter: &Counter, copy: &Version) {
+        match counter.test {
+            Place::Branch(stay) => {
+                let branch = copy.block(self.cfg.predecessors(stay)[0]);
+                self.graph[branch].terminator = Terminator::Jump(copy.block(stay), Values::new());
+            }
+            Place::Guard(block, guard) => self.graph[copy.block(block)].nodes.retain(|&each| each != copy.value(guard)),
+        }
+    }
+
+    /// Makes a later copy address its elements from the first one's indices.
+    fn address_from(&mut self, counter: &Counter, first: &Version, copy: &Version, number: i64) {
+        for &block in &self.shape.blocks {
+            for value in self.graph[block].nodes.clone() {
+                let Node { mut op, ref args, .. } = self.graph[value];
                 if let Op::Load(access) | Op::Store(access) = &mut op
                     && access.indexed
+                    && self.runs_every_iteration(block)
                     && let Some(slope) =
-                        self.slope(counter, old_args[1]).filter(|slope| (slope * counter.step).abs() < 1 << 16)
-                    && let Some(&first_index) = first_copy.get(&old_args[1])
+                        self.slope(counter, args[1]).filter(|slope| (slope * counter.step).abs() < 1 << 16)
                 {
-                    access.offset += ((copy * counter.step * slope) as i32) << access.shift;
-                    args[1] = first_index;
+                    access.offset += ((number * counter.step * slope) as i32) << access.shift;
+                    let index = first.value(args[1]);
+                    let node = &mut self.graph[copy.value(value)];
+                    (node.op, node.args[1]) = (op, index);
                 }
-                let state =
-                    state.map(|state| *states.entry(state).or_insert_with(|| self.graph.map_state(state, &map)));
-                let new = self.graph.append(main.body, op, ty, &args);
-                self.graph[new].state = state;
-                self.graph.stamps[new.index()] = self.graph.stamps[value.index()];
-                values.insert(value, new);
-            }
-            carried = next_values.iter().map(|value| values.get(value).copied().unwrap_or(*value)).collect();
-            if copy == 0 {
-                first_copy = values;
             }
         }
-        self.graph[main.body].terminator = Terminator::Jump(main.header, carried);
-        true
     }
 }
