@@ -3,10 +3,12 @@
 mod agents;
 mod cache;
 mod compilers;
+mod generated;
 mod harness;
 mod heap;
 mod jni;
 mod launcher;
 mod limits;
+mod modes;
 mod outside;
 mod programs;

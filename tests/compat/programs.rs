@@ -1,38 +1,18 @@
 //! Each program in each mode. `cargo test --test compat threads::interpreter` runs one.
 
-/// Takes code that has run a hundred times to the top tier, at the same point in every run.
-const EAGER: [&str; 2] = ["-XX:CompileThresholdScaling=0.02", "-Xbatch"];
-const DIAGNOSTIC: &str = "-XX:+UnlockDiagnosticVMOptions";
-
-macro_rules! modes {
-    ($program:expr, $code:expr, $since:expr; $($mode:ident: $flags:expr,)*) => {
-        $(#[test]
-        fn $mode() {
-            if *crate::harness::RELEASE < $since {
-                return eprintln!("left out: this program needs JDK {}", $since);
-            }
-            crate::harness::assert_same_as_hotspot(&$flags, &$program, $code);
-        })*
-    };
-}
+use crate::modes::in_every_mode;
 
 macro_rules! programs {
     (since $since:literal; $($name:ident: $program:expr => $code:expr,)*) => {
         $(mod $name {
-            use super::{DIAGNOSTIC, EAGER};
-
-            modes! {
-                $program, $code, $since;
-                default: [],
-                interpreter: ["-Xint"],
-                compile_first: ["-Xcomp"],
-                level_1: ["-XX:TieredStopAtLevel=1"],
-                level_3: ["-XX:TieredStopAtLevel=3"],
-                eager: EAGER,
-                scavenging: [DIAGNOSTIC, "-XX:+ScavengeALot", EAGER[0]],
-                deoptimizing: [DIAGNOSTIC, "-XX:+DeoptimizeALot", EAGER[0], EAGER[1]],
-                verifying_heap: [DIAGNOSTIC, "-XX:+VerifyAfterGC"],
+            fn check(mode: &[&str]) {
+                if *crate::harness::RELEASE < $since {
+                    return eprintln!("left out: this program needs JDK {}", $since);
+                }
+                crate::harness::assert_same_as_hotspot(mode, &$program, $code);
             }
+
+            super::in_every_mode!(check);
         })*
     };
 }

@@ -47,7 +47,7 @@ impl Batch {
         }
         javac.args(["-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC"]).current_dir(&folder).assert().success();
         let batch = Self { folder, names, expected: String::new() };
-        Self { expected: batch.run(hotspot(), &["-Xint"]), ..batch }
+        Self { expected: batch.run(hotspot(), &["-XX:TieredStopAtLevel=1"]), ..batch }
     }
 
     fn run(&self, mut java: Command, flags: &[&str]) -> String {
@@ -64,4 +64,4 @@ fn check(mode: &[&str]) {
     }
 }
 
-crate::programs::in_every_mode!(check);
+crate::modes::in_every_mode!(check);

@@ -11,7 +11,7 @@ const MOST_TRIPS: usize = 48;
 #[rustfmt::skip]
 mod templates {
     pub const INT_LEAVES: &[&str] = &[
-        "i0", "i1", "i2", "i0", "i1", "n", "$k", "$k", "$k", "$K", "$K", "$K", "$c.i", "total", "v0.x", "v1.y", "boxed", "$a.length",
+        "i0", "i1", "i2", "i0", "i1", "n", "$k", "$k", "$k", "$K", "$K", "$K", "$c.i", "total", "v0.x", "v1.y", "(int) boxed", "$a.length",
     ];
     pub const INTS: &[&str] = &[
         "($i + $i)", "($i - $i)", "($i * $i)", "($i & $i)", "($i | $i)", "($i ^ $i)", "($i << $i)", "($i >> $K)", "($i >>> $i)",
@@ -56,7 +56,7 @@ mod templates {
         "small[$j & 3] += $i;", "small = new int[] {$i, small[0], $i, small[1]};", "$c.i = $i;", "$c.l += $l;", "$c.d = $d;", "c0 = $c;",
         "c1 = $c;", "$c.next = $c;", "if ($L) kept = $c;", "if ($b) kept = $c;", "v0 = v0.plus($i);", "v0 = v0.plus($i);", "v1 = v0;",
         "v1 = new Pair(v0.y, $i);", "{ Pair old = v0; v0 = v1; v1 = old; }", "if ($b) v1 = v1.plus($i);", "if ($L) kept = v0;", "sum += $l;",
-        "sum += $i;", "boxed = $i;", "if ($b) boxed++;", "l0 += $T.hashCode();", "text = cut($T);", "$c.add($i);", "l1 ^= $m;",
+        "sum += $i;", "boxed = (int) $i;", "if ($b) boxed++;", "l0 += $T.hashCode();", "text = cut($T);", "$c.add($i);", "l1 ^= $m;",
         "if ($b && $b) throw new Trouble($i);", "if ($L) i1 += ((Square) $s).sides($i);", "System.arraycopy($a, $i & 7, $a, $j & 7, $k & 15);",
     ];
     /// What loops over arrays mostly hold.

@@ -177,11 +177,7 @@ impl Editor<'_> {
 
     /// Makes a version run one iteration, and then go on at `next`.
     pub(super) fn straighten(&mut self, version: &Version, next: BlockId) {
-        let header = version.block(self.shape.header);
-        self.graph[header].loop_site = None;
-        if let Some(&first) = self.graph[header].nodes.first().filter(|&&first| self.graph[first].op == Op::Poll) {
-            self.graph[first].op = Op::Checkpoint;
-        }
+        self.graph[version.block(self.shape.header)].loop_site = None;
         self.shape.latches.iter().for_each(|&latch| self.redirect(version.block(latch), next));
     }
 

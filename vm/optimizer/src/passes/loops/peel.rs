@@ -27,6 +27,7 @@ impl Editor<'_> {
         let mut next = self.add_funnel(entries, header);
         for copy in copies.iter().rev() {
             self.straighten(copy, next);
+            self.poll().into_iter().for_each(|poll| self.graph[copy.value(poll)].op = Op::Checkpoint);
             copy.scale(self.graph, |_| share);
             next = copy.block(header);
         }

@@ -17,7 +17,12 @@ impl Editor<'_> {
         let (graph, shape) = (&*self.graph, self.shape);
         let is_long = graph[shape.header].frequency >= FEWEST_TRIPS * graph[shape.preheader].frequency.max(0.1);
         let mut nodes = shape.blocks.iter().flat_map(|&block| &graph[block].nodes).map(|&value| &graph[value]);
-        let is_simple = nodes.all(|node| node.state.is_none() || matches!(node.op, Op::Guard(..)));
+        // Once the poll between them has gone, the copies' locked regions can be joined.
+        let locks = nodes.clone().any(|node| node.op == Op::MonitorEnter && self.is_invariant(node.args[0]));
+        let is_simple = nodes.all(|node| match node.op {
+            Op::Poll | Op::MonitorEnter | Op::MonitorExit => locks,
+            op => node.state.is_none() || matches!(op, Op::Guard(..)),
+        });
         let is_straight = shape.blocks.len() == 1 + usize::from(matches!(counter.test, Place::Branch(_)));
         let copies = [MOST_COPIES, 2].into_iter().find(|&copies| self.has_room_for(copies, BUDGET))?;
         let gains = is_long && is_simple && (is_straight || copies == MOST_COPIES);
@@ -45,6 +50,9 @@ impl Editor<'_> {
         for (number, copy) in copies.iter().enumerate().rev() {
             self.straighten(copy, next);
             self.drop_test(counter, copy);
+            if number > 0 && self.poll().is_some() {
+                self.graph[copy.block(old_header)].nodes.remove(0);
+            }
             self.address_from(counter, &copies[0], copy, number as i64);
             copy.scale(self.graph, |_| 1.0 / count as f32);
             next = copy.block(old_header);
