@@ -53,6 +53,7 @@ programs! {
     routines: ["Routines"] => 0,
     speculation: ["Speculation"] => 0,
     stack_walking: ["StackWalking"] => 0,
+    starved: ["-Xmx16m", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Starved::fillIf", "Starved"] => 0,
     threads: ["Threads"] => 0,
     unsafe_access: ["UnsafeAccess"] => 0,
 }

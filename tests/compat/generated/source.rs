@@ -64,7 +64,7 @@ mod templates {
         "$a[$j] = $a[$j] * $K + $k;", "$a[$j + 1] = $a[$j] ^ $k;", "$a[$j] += $a[$j + 1] >> 3;", "i0 += $a[$j] * $a[$j];",
         "l0 += $a[$j];", "i1 = Math.max(i1, $a[$j]);", "i2 = 31 * i2 + bytes[$j];", "bytes[$j] = (byte) (chars[$j] + $K);",
         "chars[$j] = (char) (bytes[$j] & 255);", "doubles[$j] = doubles[$j] * d0 + $a[$j];", "d1 += doubles[$j];", "longs[$j] ^= longs[39 - $j];",
-        "if ($a[$j] > $k) i0++;", "if (flag) $a[$j] = $k; else i1 -= $a[$j];", "$a[total++ & 31] = $k;", "c.i += $a[$j];",
+        "i1 += 3;", "l1 += x;", "if ($a[$j] > $k) i0++;", "c.add($k);", "if (flag) $a[$j] = $k; else i1 -= $a[$j];", "$a[total++ & 31] = $k;", "c.i += $a[$j];",
     ];
     pub const COMPOUND: &[&str] = &[
         "if ($b) $B", "if ($b) $B else $B", "synchronized ($c) $B", "try $B catch (Trouble $v) { i0 += $V.code; }",

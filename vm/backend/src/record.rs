@@ -121,7 +121,9 @@ impl<'a> Recorder<'a> {
             let (class, length, locks) = (object.class, object.length, object.locks);
             let recipe = match object.recipe {
                 ir::Recipe::Fields => Recipe::Fields,
-                ir::Recipe::Box(cache) => Recipe::Box(PackedSource::new(self.constant_object(cache.array)), cache.lowest),
+                ir::Recipe::Box(cache) => {
+                    Recipe::Box(PackedSource::new(self.constant_object(cache.array)), cache.lowest)
+                }
                 ir::Recipe::Pieces => Recipe::Pieces,
             };
             self.objects.push(VirtualObject { scope: index, name, class, length, locks, fields, recipe });
@@ -189,9 +191,11 @@ impl<'a> Recorder<'a> {
         }
         self.stops.retain(|stop| stop.return_offset != 0);
         self.stops.sort_unstable_by_key(|stop| stop.return_offset);
+        let mut root_slot_constants: Box<[u16]> = self.root_slot_indexes.into_values().collect();
+        root_slot_constants.sort_unstable();
         let tables = Tables {
             constants: self.constants.into(),
-            root_slot_constants: self.root_slot_indexes.into_values().collect(),
+            root_slot_constants,
             stops: self.stops.into(),
             scopes: self.scopes.into(),
             slots: self.slots.into(),

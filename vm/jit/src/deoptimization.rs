@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use merapi_backend::tables::{Source, StopKind};
+use merapi_backend::tables::{Scope, Source, Stop, StopKind, Tables};
 use merapi_baseline::{Continuation, FrameImage, rebuild_frames};
 use merapi_classfile::Instruction;
+use merapi_classfile::analysis::open_blocks;
 use merapi_flags::flag;
 use merapi_layout::thread::Resume;
 use merapi_optimizer::ir::{self, Reason, Type};
@@ -49,14 +50,7 @@ pub(crate) fn deoptimize(thread: &mut Thread, frame: &OptimizedFrame, outcome: O
     let objects = Materialized::allocate(thread, frame, tables.objects(stop)).inspect_err(|_| {
         // The frame is about to be popped by the error.
         if matches!(outcome, Outcome::Threw) || stop.kind == StopKind::Allocation {
-            let locks = scopes
-                .iter()
-                .scan(0, |end, (_, slots)| Some(words[*end..][slots.len()]).inspect(|_| *end += slots.len() + 1));
-            for lock in locks {
-                if let Word::Object(object) = lock {
-                    monitor::try_exit(thread, object.raw());
-                }
-            }
+            release_locks(thread, tables, stop);
         }
     })?;
 
@@ -88,6 +82,21 @@ pub(crate) fn deoptimize(thread: &mut Thread, frame: &OptimizedFrame, outcome: O
     thread.head.exception.set(exception.map_or(0, |exception| exception.raw().address()));
     rebuild_frames(thread, frame.fp, &images, continuation);
     Ok(thread.head.resume.take())
+}
+
+/// Unlocks all that the frame has really locked.
+fn release_locks(thread: &Thread, tables: &Tables, stop: &Stop) {
+    let of_scope = |(scope, _): (&Scope, _)| {
+        let body = body_of(scope.method);
+        let (instruction, next) = Instruction::decode(body.bytecode(), scope.bci.into());
+        let is_past = scope.resume == ir::Resume::After && instruction.falls_through();
+        let blocks = open_blocks(body.class().pool(), body.code(), if is_past { next } else { scope.bci.into() });
+        blocks.len() + usize::from(scope.lock.unpack() != Source::Dead)
+    };
+    let elided: usize = tables.objects(stop).iter().map(|object| object.locks as usize).sum();
+    for _ in elided..tables.scopes(stop).map(of_scope).sum() {
+        thread.lock_entries().last().map(|object| monitor::try_exit(thread, object));
+    }
 }
 
 /// Records a failed speculation, so that the next compilation does not repeat it.

@@ -3,13 +3,13 @@
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Acquire;
 
-use merapi_backend::tables::{Home, Stop, StopKind};
+use merapi_backend::tables::{Home, Source, Stop, StopKind};
 use merapi_layout::thread::Resume;
 use merapi_optimizer::ir::Reason;
 use merapi_optimizer::vm::MethodId;
 use merapi_runtime::frames::{Activation, Frame, FrameFormat};
 use merapi_runtime::safepoint::Stopped;
-use merapi_runtime::{BodyRef, ClassRef, Method, Thread};
+use merapi_runtime::{BodyRef, Class, ClassRef, Method, Thread};
 
 use crate::code::{Code, Optimized};
 use crate::deoptimization::{self, Outcome};
@@ -97,6 +97,19 @@ impl FrameFormat for OptimizedFormat {
         let Some(stop) = frame.stop else { return ControlFlow::Continue(()) };
         let mut scopes = frame.optimized.tables.scopes(stop);
         scopes.try_for_each(|(scope, _)| visit(Activation::in_body(body_of(scope.method), scope.bci.into())))
+    }
+
+    fn removed_object(&self, frame: &Frame, activation: usize, local: Option<u16>) -> Option<ClassRef> {
+        // SAFETY: the frame has our format.
+        let frame = unsafe { OptimizedFrame::of(frame) };
+        let (stop, tables) = (frame.stop?, &frame.optimized.tables);
+        let (scope, slots) = tables.scopes(stop).nth(activation)?;
+        let Source::Virtual(name) = local.map_or(scope.lock, |local| slots[usize::from(local)]).unpack() else {
+            return None;
+        };
+        let object = tables.objects(stop).iter().find(|object| object.name == name)?;
+        // SAFETY: the frame keeps the classes that its code names loaded.
+        Some(unsafe { Class::at(object.class.0) })
     }
 
     fn visit_classes(&self, frame: &Frame, visit: &mut dyn FnMut(ClassRef)) {

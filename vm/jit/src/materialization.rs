@@ -65,7 +65,11 @@ pub(crate) struct Materialized<'a> {
 }
 
 impl<'a> Materialized<'a> {
-    pub fn allocate(thread: &mut Thread, frame: &OptimizedFrame, descriptions: &'a [VirtualObject]) -> JavaResult<Self> {
+    pub fn allocate(
+        thread: &mut Thread,
+        frame: &OptimizedFrame,
+        descriptions: &'a [VirtualObject],
+    ) -> JavaResult<Self> {
         let fields = descriptions.iter().flat_map(|description| &description.fields);
         let values: Vec<_> = fields.map(|&(.., source)| read(thread, frame, source)).collect();
         let allocate = |description: &VirtualObject| {
@@ -108,7 +112,12 @@ impl<'a> Materialized<'a> {
     }
 
     /// Builders come last among the objects, so their pieces are whole.
-    fn fill_builder(&self, thread: &mut Thread, builder: Handle, pieces: impl Iterator<Item = (Kind, Word)>) -> JavaResult<()> {
+    fn fill_builder(
+        &self,
+        thread: &mut Thread,
+        builder: Handle,
+        pieces: impl Iterator<Item = (Kind, Word)>,
+    ) -> JavaResult<()> {
         let mut text = Vec::new();
         for (kind, piece) in pieces {
             match (self.object(piece), kind) {

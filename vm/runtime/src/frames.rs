@@ -59,6 +59,12 @@ pub trait FrameFormat: Sync {
         None
     }
 
+    /// The class of the object that an activation, counted from the innermost, keeps in a local or else as its
+    /// method's lock, if that object has not been allocated.
+    fn removed_object(&self, _frame: &Frame, _activation: usize, _local: Option<u16>) -> Option<ClassRef> {
+        None
+    }
+
     /// Visits at least the classes that the code of a Java method's frame needs and that can be unloaded.
     fn visit_classes(&self, _frame: &Frame, _visit: &mut dyn FnMut(ClassRef)) {}
 

@@ -84,6 +84,9 @@ fn write_stack(f: &mut Formatter<'_>, one: &Snapshot) -> fmt::Result {
             writeln!(f, "\t- {wait} {}", lock(blocker))?;
         }
         write_locked(f, Some(index))?;
+        for (_, class) in one.elided_locks.iter().filter(|lock| lock.0 == index) {
+            writeln!(f, "\t- eliminated <owner is scalar replaced> (a {class})")?;
+        }
     }
     write_locked(f, None)
 }

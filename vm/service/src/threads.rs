@@ -1,23 +1,23 @@
 //! What each thread is doing at one instant: its frames, its locks, and whom it waits for.
 
 use std::collections::HashMap;
+use std::ops::ControlFlow;
 use std::time::Duration;
 use std::{fs, mem};
 
-use merapi_classfile::{MethodAccess, mutf8};
+use merapi_classfile::analysis::open_blocks;
+use merapi_classfile::mutf8;
 use merapi_runtime::frames::Activation;
 use merapi_runtime::safepoint::{self, Stopped};
 use merapi_runtime::threading::fields;
 use merapi_runtime::threading::waiting::Status;
-use merapi_runtime::{Handle, JavaThread, Reference, Thread, gc, known, strings};
+use merapi_runtime::{ClassRef, Handle, JavaThread, Reference, Thread, gc, known, strings};
 
 merapi_runtime::known! {
     SYNCHRONIZER = "java/util/concurrent/locks/AbstractOwnableSynchronizer" {
         SYNCHRONIZER_OWNER: Reference = "exclusiveOwnerThread",
     }
 }
-
-const MONITOREXIT: u8 = 0xc3;
 
 /// A frame as text, which outlives its class.
 pub struct Frame {
@@ -44,6 +44,8 @@ pub struct Snapshot {
     pub frames: Vec<Frame>,
     /// The monitors that the thread has entered, each with the index of its frame where that is known.
     pub monitors: Vec<(Handle, Option<usize>)>,
+    /// The locks that the optimiser has removed with their objects: the index of the frame, and the name of the class.
+    pub elided_locks: Vec<(usize, String)>,
     pub synchronizers: Vec<Handle>,
     /// The monitor that the thread waits for or on, or what it is parked for.
     pub blocker: Option<Handle>,
@@ -120,6 +122,7 @@ fn snapshot_one(thread: &Thread, other: &'static JavaThread, object: Handle, dep
     if depth > 0 {
         other.for_each_activation(|activation| activations.push(activation));
     }
+    let locks = if depth > 0 { locks_by_code(other) } else { Vec::new() };
     let mut snapshot = Snapshot {
         shared: other,
         object,
@@ -128,7 +131,8 @@ fn snapshot_one(thread: &Thread, other: &'static JavaThread, object: Handle, dep
         is_in_native: other.state() == merapi_layout::thread::state::NATIVE,
         last_frame: other.head.last_frame.get(),
         frames: activations.iter().take(depth).map(|activation| frame(thread, activation)).collect(),
-        monitors: monitors(thread, other, &activations),
+        monitors: monitors(thread, other, locks.iter().filter(|lock| lock.1.is_none()).map(|lock| lock.0).collect()),
+        elided_locks: locks.iter().filter_map(|&(index, class)| Some((index, class?.external_name()))).collect(),
         synchronizers: Vec::new(),
         blocker: None,
         blocker_owner: None,
@@ -159,30 +163,38 @@ fn frame(thread: &Thread, activation: &Activation) -> Frame {
     }
 }
 
+/// The index of the activation behind each lock that the thread's code has taken, innermost first, and the class of the
+/// object if the lock was elided.
+fn locks_by_code(other: &JavaThread) -> Vec<(usize, Option<ClassRef>)> {
+    let (mut locks, mut index) = (Vec::new(), 0);
+    for frame in other.frames() {
+        let first = index;
+        let visit = &mut |Activation { method, body, bci }| {
+            let blocks = body.into_iter().flat_map(|body| open_blocks(body.class().pool(), body.code(), bci));
+            let removed = |local| frame.format().removed_object(&frame, index - first, local);
+            locks.extend(blocks.rev().map(|local| (index, local.and_then(|_| removed(local)))));
+            locks.extend(method.access().is_synchronized().then(|| (index, removed(None))));
+            index += 1;
+            ControlFlow::Continue(())
+        };
+        if frame.format().visit_activations(&frame, visit).is_break() {
+            break;
+        }
+    }
+    locks
+}
+
 /// The lock stack does not say which frame made an entry, but the frames' code says how many each has made. Where the
-/// two disagree, as when a lock was elided or taken through JNI, the frames stay unknown.
-fn monitors(thread: &Thread, other: &JavaThread, activations: &[Activation]) -> Vec<(Handle, Option<usize>)> {
+/// two disagree, as when a lock was taken through JNI, the frames stay unknown.
+fn monitors(thread: &Thread, other: &JavaThread, mut frames: Vec<usize>) -> Vec<(Handle, Option<usize>)> {
     let mut locked: Vec<_> = other.lock_entries().map(|object| thread.handle_raw(object)).collect();
     locked.reverse();
-    let mut frames: Vec<_> =
-        activations.iter().enumerate().flat_map(|(index, it)| vec![index; locks_held(it)]).collect();
     // A synchronized method that is blocked at its entry holds nothing yet.
     if frames.len() == locked.len() + 1 && other.awaited_monitor().is_some() {
         frames.remove(0);
     }
     let is_known = frames.len() == locked.len();
     locked.into_iter().enumerate().map(|(index, object)| (object, is_known.then(|| frames[index]))).collect()
-}
-
-/// Compilers guard each `synchronized` block with a catch-all handler that starts by leaving the monitor.
-fn locks_held(activation: &Activation) -> usize {
-    let guards = activation.body.map_or(0, |body| {
-        let covering = body.code().handlers().filter(|it| it.catch_type == 0 && it.covers(activation.bci));
-        covering
-            .filter(|it| body.bytecode()[it.target as usize..].iter().take(5).any(|&byte| byte == MONITOREXIT))
-            .count()
-    });
-    guards + usize::from(activation.method.access().contains(MethodAccess::SYNCHRONIZED))
 }
 
 /// Each cycle of threads that wait for one another's locks, as indices into `all`.

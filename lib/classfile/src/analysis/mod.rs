@@ -13,5 +13,5 @@ pub use flow::{Block, BlockId, FlowGraph, StackDepths};
 pub use liveness::Liveness;
 pub use null_pointer::null_pointer_message;
 pub use references::{ReferenceMap, ReferenceMaps};
-pub use structured::locks_in_pairs;
+pub use structured::{locks_in_pairs, open_blocks};
 pub use subroutines::{Inlined, SubroutineError, SubroutineStep, count_monitors, inline_subroutines};

@@ -49,16 +49,23 @@ impl Helper {
     pub(crate) fn is_pure(self) -> bool {
         matches!(
             self,
-            Self::FloatRemainder | Self::DoubleRemainder | Self::DecimalLength | Self::Routine(Routine { effect: Effect::Pure, .. })
+            Self::FloatRemainder
+                | Self::DoubleRemainder
+                | Self::DecimalLength
+                | Self::Routine(Routine { effect: Effect::Pure, .. })
         )
     }
 
     pub(crate) fn writes(self) -> Option<Location> {
         match self {
-            Self::CopyBytes | Self::WriteDecimal | Self::Routine(Routine { effect: Effect::Writes, .. }) => Some(Location::Raw),
+            Self::CopyBytes | Self::WriteDecimal | Self::Routine(Routine { effect: Effect::Writes, .. }) => {
+                Some(Location::Raw)
+            }
             Self::Routine(Routine { effect: Effect::WritesFields, .. }) => Some(Location::Any),
             Self::CopyReferences => Some(Location::Element(Kind::Reference)),
-            Self::FloatRemainder | Self::DoubleRemainder | Self::Mismatch | Self::DecimalLength | Self::Routine(_) => None,
+            Self::FloatRemainder | Self::DoubleRemainder | Self::Mismatch | Self::DecimalLength | Self::Routine(_) => {
+                None
+            }
         }
     }
 }

@@ -47,8 +47,9 @@ impl Parser<'_> {
             block.handlers.iter().any(leads_in) || !inside.contains(&block.end) && block.successors.iter().any(leads_in)
         });
         let compacts = self.string_field(b"COMPACT_STRINGS")?;
-        (!is_entered && self.vm.read(self.vm.mirror(compacts.holder), compacts.offset, Kind::Boolean) == Constant::Int(1))
-            .then(|| self.name_chain(Chain { class, start: self.site(), pieces: Vec::new() }))
+        (!is_entered
+            && self.vm.read(self.vm.mirror(compacts.holder), compacts.offset, Kind::Boolean) == Constant::Int(1))
+        .then(|| self.name_chain(Chain { class, start: self.site(), pieces: Vec::new() }))
     }
 
     /// The `toString` that ends the chain, if the builder stays on the operand stack and every path appends the same.
@@ -71,7 +72,9 @@ impl Parser<'_> {
                 above = above.filter(|_| instruction.falls_through());
                 continue;
             }
-            let Instruction::Invoke(InvokeKind::Special | InvokeKind::Virtual, index) = instruction else { return None };
+            let Instruction::Invoke(InvokeKind::Special | InvokeKind::Virtual, index) = instruction else {
+                return None;
+            };
             let descriptor = pool.descriptor(index);
             match pool.member_ref(index).name {
                 _ if pops != depth + 1 || !ahead.is_empty() => return None,
@@ -183,7 +186,10 @@ impl Parser<'_> {
     }
 
     fn write_piece(&mut self, bytes: Value, [start, end]: [Value; 2], kind: Kind, value: Value) {
-        let at = |kind, position: u32| Access { indexed: true, ..Access::at(kind, ARRAY_BASE_OFFSET + position, Location::Raw) };
+        let at = |kind, position: u32| Access {
+            indexed: true,
+            ..Access::at(kind, ARRAY_BASE_OFFSET + position, Location::Raw)
+        };
         if kind == Kind::Char {
             return self.out.store(at(Kind::Byte, 0), &[bytes, start], value);
         }
@@ -209,7 +215,9 @@ impl Parser<'_> {
             (self.out.long(ARRAY_BASE_OFFSET.into()), self.out.binary_by(Binary::Add, start, ARRAY_BASE_OFFSET.into()));
         let count = self.out.binary(Binary::Sub, end, start);
         match kind {
-            Kind::Reference => self.out.append(Op::Helper(Helper::CopyBytes), Type::Void, &[value, base, bytes, offset, count], None),
+            Kind::Reference => {
+                self.out.append(Op::Helper(Helper::CopyBytes), Type::Void, &[value, base, bytes, offset, count], None)
+            }
             _ => self.out.append(Op::Helper(Helper::WriteDecimal), Type::Void, &[value, bytes, offset, count], None),
         };
     }

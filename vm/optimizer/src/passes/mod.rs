@@ -85,7 +85,7 @@ impl Pipeline<'_> {
             }
             if round < LOOP_ROUNDS && loops::specialize(self.options, self.graph, round == 1) {
                 self.rebuild("specialising loops");
-            } else if progress != Progress::AddedParameters {
+            } else if progress != Progress::Reshaped {
                 break;
             }
         }

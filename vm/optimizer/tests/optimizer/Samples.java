@@ -341,6 +341,24 @@ final class Samples {
         return sum;
     }
 
+    static int countsNested(int rows, int columns) {
+        int count = 0;
+        for (int row = 0; row < rows; row++) {
+            for (int column = 0; column < columns; column++) {
+                count += 2;
+            }
+        }
+        return count;
+    }
+
+    static void locksInLoop(Cell cell, int turns) {
+        for (int i = 0; i < turns; i++) {
+            synchronized (cell) {
+                cell.value++;
+            }
+        }
+    }
+
     static boolean isEven(long value) {
         return value % 2 == 0;
     }

@@ -119,6 +119,8 @@ snapshots! {
     an_object_that_a_loop_replaces_goes: "replacesInLoop",
     an_object_that_a_loop_publishes_stays: "publishesInLoop",
     a_boxed_sum_is_boxed_once_and_keeps_its_first_identity: "sumsBoxed",
+    loops_that_only_count_go: "countsNested",
+    an_unrolled_loop_locks_once: "locksInLoop" { branches: [10, 10_000] },
     a_remainder_that_is_compared_with_zero_masks: "isEven",
     a_builder_chain_fills_one_array: "concatenates" { with_states: true },
     a_builder_that_is_kept_stays: "keepsBuilder" { without: &[Pass::Inline] },

@@ -92,7 +92,10 @@ pub(super) fn find(vm: &dyn Vm, graph: &Graph, carriers: &[Value]) -> Vec<Candid
                 Terminator::Throw(_) => "thrown",
                 _ => break,
             };
-            indices.get(&value).into_iter().for_each(|&index| escape(&mut candidates[index], block.frequency, site, how));
+            indices
+                .get(&value)
+                .into_iter()
+                .for_each(|&index| escape(&mut candidates[index], block.frequency, site, how));
         }
     }
     // Inner objects are mostly stored first, so this order carries an escape all the way in.

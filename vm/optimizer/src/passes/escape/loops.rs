@@ -94,7 +94,9 @@ impl Rebuilder<'_> {
     /// Takes the header's parameters, and leaves what the old ones have become.
     pub(in crate::passes) fn adopt_loop_parameters(&mut self, parameters: &mut Values) {
         let Some(entry) = self.escapes.loops.get_mut(&self.block) else { return };
-        for (&(name, access), parameter) in entry.fields.iter().zip(parameters.drain(self.old[self.block].parameters.len()..)) {
+        for (&(name, access), parameter) in
+            entry.fields.iter().zip(parameters.drain(self.old[self.block].parameters.len()..))
+        {
             self.heap.object_mut(name).into_iter().for_each(|object| object.set(access, parameter));
             self.out.declare(parameter, Stamp::of_kind(access.kind));
         }
@@ -122,8 +124,8 @@ impl Rebuilder<'_> {
             let is_alike = self.heap.object(next).is_some_and(|now| {
                 now.outline() == first.outline() && now.fields.iter().all(|field| entry.passes(name, field.0))
             });
-            let is_shared = args.iter().filter(|&&arg| arg == next).count() > 1
-                || entry.fixed.iter().any(|fixed| fixed.0 == next);
+            let is_shared =
+                args.iter().filter(|&&arg| arg == next).count() > 1 || entry.fixed.iter().any(|fixed| fixed.0 == next);
             if !is_alike || is_shared {
                 self.fail(name, CARRIED);
             }

@@ -23,7 +23,8 @@ impl Rebuilder<'_> {
     /// The names in `heap` that are needed from the current block on, directly or through other objects.
     pub(super) fn live_names(&self, heap: &Heap, also: &[Value]) -> Vec<Value> {
         let is_used = |name: &Value| {
-            also.contains(name) || self.escapes.fates.get(name).is_some_and(|fate| fate.needed.contains(self.block.index()))
+            also.contains(name)
+                || self.escapes.fates.get(name).is_some_and(|fate| fate.needed.contains(self.block.index()))
         };
         let mut names: Vec<Value> = heap.objects.iter().map(|entry| entry.0).filter(is_used).collect();
         let inner = heap.reachable(names.iter().copied());
@@ -105,8 +106,9 @@ impl Rebuilder<'_> {
     pub(super) fn is_private(&self, heap: &Heap, args: &Values, index: usize) -> bool {
         let mut others = args.clone();
         let name = others.remove(index);
-        let is_held =
-            |holder: &Value| heap.object(*holder).is_some_and(|holder| holder.fields.iter().any(|field| field.1 == name));
+        let is_held = |holder: &Value| {
+            heap.object(*holder).is_some_and(|holder| holder.fields.iter().any(|field| field.1 == name))
+        };
         !self.live_names(heap, &others).contains(&name) && !heap.reachable([name]).iter().any(is_held)
     }
 

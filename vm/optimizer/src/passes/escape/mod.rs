@@ -103,7 +103,13 @@ pub(super) fn remove_allocations(
     if chosen.is_empty() || !options.runs(Pass::EliminateAllocations) {
         return None;
     }
-    let survey = Survey { cfg, loops, liveness: Liveness::new(graph), carriers, elides_locks: options.runs(Pass::EliminateLocks) };
+    let survey = Survey {
+        cfg,
+        loops,
+        liveness: Liveness::new(graph),
+        carriers,
+        elides_locks: options.runs(Pass::EliminateLocks),
+    };
     for _ in 0..ATTEMPTS {
         let candidates = chosen.iter().map(|&(allocation, _)| allocation).collect();
         let (rebuilt, attempt) =

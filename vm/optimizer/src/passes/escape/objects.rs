@@ -3,8 +3,8 @@
 use merapi_classfile::analysis::Bits;
 use smallvec::SmallVec;
 
-use super::{Fate, is_allocation};
 use super::candidates::manner_of_escape;
+use super::{Fate, is_allocation};
 use crate::ir::*;
 use crate::passes::rebuild::Rebuilder;
 use crate::vm::ClassId;
@@ -211,7 +211,8 @@ impl Rebuilder<'_> {
             return Some(described);
         }
         let (graph, heap) = (&mut self.out.graph, &self.heap);
-        let is_new = |value: Value| graph[value].op == Op::Virtual && graph[state].objects.iter().all(|it| it.name != value);
+        let is_new =
+            |value: Value| graph[value].op == Op::Virtual && graph[state].objects.iter().all(|it| it.name != value);
         let names: Values = graph.frames(state).flat_map(FrameState::values).filter(|&value| is_new(value)).collect();
         if names.iter().any(|&name| heap.form(name).is_none()) {
             return None;

@@ -55,7 +55,7 @@ impl Editor<'_> {
     /// Whether the loop may be copied so often, if the copies may hold `budget` instructions.
     pub(super) fn has_room_for(&self, copies: usize, budget: usize) -> bool {
         let has_exception_edge = |&block: &BlockId| matches!(self.graph[block].terminator, Terminator::Try { .. });
-        self.may_grow
+        self.may_reshape
             && self.shape.is_innermost
             && copies * self.size() <= budget
             && !self.shape.blocks.iter().any(has_exception_edge)
@@ -151,11 +151,15 @@ impl Editor<'_> {
         let mut uses = Vec::new();
         let after = self.graph.order.iter().filter(|&&block| self.cfg.dominates(self.shape.header, block));
         for &block in after.filter(|&&block| !self.contains(block)) {
-            self.graph.for_each_use(block, |_| true, |value| {
-                if !self.is_invariant(value) {
-                    uses.push((value, block));
-                }
-            });
+            self.graph.for_each_use(
+                block,
+                |_| true,
+                |value| {
+                    if !self.is_invariant(value) {
+                        uses.push((value, block));
+                    }
+                },
+            );
         }
         uses.sort_unstable();
         uses.dedup();

@@ -2,6 +2,7 @@
 
 mod copies;
 mod counted;
+mod empty;
 mod hoist;
 mod lanes;
 mod peel;
@@ -31,8 +32,9 @@ struct Editor<'a> {
     is_variant: Vec<bool>,
     /// The header's state with the values that enter the loop.
     entry_state: Option<StateId>,
-    /// Whether the loop may be copied. The analyses are then made again.
-    may_grow: bool,
+    /// Whether blocks may be copied or dropped. The analyses are then made again.
+    may_reshape: bool,
+    has_reshaped: bool,
 }
 
 /// Calls `edit` on each loop that the graph has now, inner ones first, and says whether any call changed something.
@@ -52,12 +54,22 @@ fn edit_loops(graph: &mut Graph, mut edit: impl FnMut(&mut Editor<'_>) -> bool) 
                 .copied()
                 .collect();
             members.iter().for_each(|value| is_variant[value.index()] = true);
-            let (blocks, may_grow) = (graph.blocks.len(), graph.nodes.len() < LARGEST_GROWING_GRAPH);
-            let mut editor = Editor { graph, cfg: &cfg, shape, site, is_variant, entry_state: None, may_grow };
+            let (blocks, may_reshape) = (graph.blocks.len(), graph.nodes.len() < LARGEST_GROWING_GRAPH);
+            let mut editor = Editor {
+                graph,
+                cfg: &cfg,
+                shape,
+                site,
+                is_variant,
+                entry_state: None,
+                may_reshape,
+                has_reshaped: false,
+            };
             has_changed |= edit(&mut editor);
+            let has_reshaped = editor.has_reshaped;
             is_variant = editor.is_variant;
             members.iter().for_each(|value| is_variant[value.index()] = false);
-            if may_grow && graph.blocks.len() > blocks {
+            if has_reshaped || may_reshape && graph.blocks.len() > blocks {
                 graph.sort_blocks();
                 is_stale = true;
                 break;
@@ -92,13 +104,14 @@ pub(super) fn specialize(options: &Options, graph: &mut Graph, may_peel: bool) -
 pub(super) enum Progress {
     None,
     Changed,
-    AddedParameters,
+    /// A loop has gone, or has more parameters.
+    Reshaped,
 }
 
 /// Moves work and checks out of loops.
 pub(super) fn optimize(vm: &dyn Vm, options: &Options, graph: &mut Graph) -> Progress {
-    let parameters = |graph: &Graph| graph.order.iter().map(|&block| graph[block].parameters.len()).sum::<usize>();
-    let before = parameters(graph);
+    let outline = |graph: &Graph| graph.order.iter().map(|&block| 1 + graph[block].parameters.len()).sum::<usize>();
+    let before = outline(graph);
     let has_changed = edit_loops(graph, |editor| {
         let site = editor.site;
         let allows = |reason| options.runs(Pass::Speculate) && !vm.has_failed(site, reason);
@@ -117,13 +130,14 @@ pub(super) fn optimize(vm: &dyn Vm, options: &Options, graph: &mut Graph) -> Pro
             if let Some(poll) = poll.filter(|_| is_finite && options.runs(Pass::EliminatePolls)) {
                 editor.graph[poll].op = Op::Checkpoint;
             }
+            has_changed |= is_finite && editor.may_reshape && editor.skip_if_empty(&counter).is_some();
         }
         has_changed
     });
-    match (has_changed, parameters(graph) > before) {
+    match (has_changed, outline(graph) != before) {
         (false, _) => Progress::None,
         (true, false) => Progress::Changed,
-        (true, true) => Progress::AddedParameters,
+        (true, true) => Progress::Reshaped,
     }
 }
 

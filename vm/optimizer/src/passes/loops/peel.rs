@@ -91,7 +91,9 @@ impl Editor<'_> {
         let likelihood = (self.graph[arms[0]].frequency / self.graph[block].frequency).clamp(0.001, 0.999);
         let (original, copies) = self.duplicate(1);
         let mut entries = arms;
-        for (side, (version, share)) in [(&original, likelihood), (&copies[0], 1.0 - likelihood)].into_iter().enumerate() {
+        for (side, (version, share)) in
+            [(&original, likelihood), (&copies[0], 1.0 - likelihood)].into_iter().enumerate()
+        {
             // What only this side reaches has its share already.
             version.scale(self.graph, |each| if cfg.dominates(arms[side], each) { 1.0 } else { share });
             entries[side] = self.graph.add_block(self.graph[preheader].frequency * share);

@@ -50,11 +50,16 @@ impl Editor<'_> {
         true
     }
 
-    /// The last value within `bound` that the counter takes.
-    fn last_step(&mut self, counter: &Counter, first: Value, bound: Value) -> Value {
+    /// How often the loop runs, or else a number that is not positive.
+    pub(super) fn trips(&mut self, counter: &Counter, first: Value, bound: Value) -> Value {
         let distance = self.before(Op::Binary(Binary::Sub), Type::Long, &[bound, first]);
         let distance = self.long_by(Binary::Add, distance, counter.step);
-        let trips = self.long_by(Binary::Div, distance, counter.step);
+        self.long_by(Binary::Div, distance, counter.step)
+    }
+
+    /// The last value within `bound` that the counter takes.
+    fn last_step(&mut self, counter: &Counter, first: Value, bound: Value) -> Value {
+        let trips = self.trips(counter, first, bound);
         let covered = self.long_by(Binary::Mul, trips, counter.step);
         let beyond = self.before(Op::Binary(Binary::Add), Type::Long, &[first, covered]);
         self.long_by(Binary::Add, beyond, -counter.step)

@@ -186,14 +186,9 @@ impl Editor<'_> {
     }
 
     /// How many whole iterations there will be, or fewer, as an `Int`.
-    fn trips(&mut self, counter: &Counter) -> Value {
+    fn whole_trips(&mut self, counter: &Counter) -> Value {
         let (start, bound) = (self.widen(counter.start), self.bound(counter));
-        let distance = self.before(
-            Op::Binary(Binary::Sub),
-            Type::Long,
-            &if counter.step > 0 { [bound, start] } else { [start, bound] },
-        );
-        let trips = self.long_by(Binary::Add, distance, 1);
+        let trips = self.trips(counter, start, bound);
         let trips = self.long_by(Binary::Max, trips, 0);
         let trips = self.long_by(Binary::Min, trips, i32::MAX.into());
         self.before(Op::Unary(Unary::Convert), Type::Int, &[trips])
@@ -250,7 +245,7 @@ impl Editor<'_> {
         let granule = kernels.iter().map(|kernel| kernel.2).max()?;
 
         let entering = Values::from_slice(self.graph.jump_arguments(preheader));
-        let (trips, mut leaving) = (self.trips(counter), entering.clone());
+        let (trips, mut leaving) = (self.whole_trips(counter), entering.clone());
         let trips = self.int_by(Binary::And, trips, -i64::from(granule));
         let mut lowest = FxHashMap::default();
         for (index, &parameter) in parameters.iter().enumerate() {
