@@ -233,6 +233,9 @@ public final class Micro {
         round("replace", () -> TEXT.replace("w1", "one").length());
         String accented = TEXT.replace('a', '\u0101');
         round("utf-8", () -> new String(accented.getBytes(StandardCharsets.UTF_8), StandardCharsets.UTF_8).length());
+        round("wide-search", () -> accented.indexOf("w1234567") + TEXT.compareTo(TEXT + '\u0101'));
+        steps("contains", i -> WORDS[i].contains("1a") ? 1 : WORDS[i].indexOf('z'));
+        steps("char-array", i -> new String(WORDS[i].toCharArray()).length());
         round("read-lines", () -> new BufferedReader(new InputStreamReader(new ByteArrayInputStream(BYTES), StandardCharsets.UTF_8)).readLine().length());
         round("base-64", () -> Base64.getDecoder().decode(Base64.getEncoder().encode(BYTES)).length);
         Pattern pattern = Pattern.compile("\\b(w[0-9]+)([a-f]\\w*)");
@@ -309,9 +312,64 @@ public final class Micro {
         steps("power", i -> (long) (1e6 * (Math.pow(DOUBLES[i], 1.7) + Math.pow(DOUBLES[i], 2))));
         BigInteger big = new BigInteger(1, Arrays.copyOf(BYTES, 128)).setBit(0);
         round("modular-power", () -> BigInteger.TEN.modPow(big.shiftRight(3), big).longValue());
+        steps("big-multiply", i -> big.multiply(big.shiftRight(i & 63)).intValue());
         round("big-product", () -> big.pow(20).toString().length());
         steps("big-decimal", i -> BigDecimal.valueOf(INTS[i], 2).multiply(BigDecimal.valueOf(i)).divide(BigDecimal.valueOf(7), RoundingMode.HALF_UP).longValue());
         steps("dates", i -> LocalDate.ofEpochDay(i).plusMonths(5).getDayOfYear());
+    }
+
+    private static void arrayLoops() {
+        int[] ints = new int[N];
+        long[] longs = new Random(3).longs(N).toArray();
+        double[] doubles = new double[N];
+        byte[] bytes = new byte[BYTES.length];
+        round("int-clamp", () -> {
+            for (int i = 0; i < N; i++) {
+                ints[i] = INTS[i] > 500_000 ? 500_000 : INTS[i];
+            }
+            return ints[9];
+        });
+        round("count-down", () -> {
+            for (int i = N - 1; i >= 0; i--) {
+                ints[i] = INTS[i] * 3 + i;
+            }
+            return ints[9];
+        });
+        round("byte-mix", () -> {
+            for (int i = 0; i < bytes.length; i++) {
+                bytes[i] = (byte) (BYTES[i] * 3 + (BYTES[i] >> 1));
+            }
+            return bytes[9];
+        });
+        round("bit-count", () -> {
+            int count = 0;
+            for (long value : longs) {
+                count += Long.bitCount(value);
+            }
+            return count;
+        });
+        round("stencil", () -> {
+            for (int i = 1; i < N - 1; i++) {
+                doubles[i] = Math.fma(DOUBLES[i - 1] + DOUBLES[i + 1], 0.25, Math.sqrt(DOUBLES[i]));
+            }
+            return (long) (doubles[9] * 1e6);
+        });
+        round("linear-search", () -> {
+            int index = 0;
+            while (index < N && INTS[index] != -1) {
+                index++;
+            }
+            return index;
+        });
+        round("sieve", () -> {
+            boolean[] isComposite = new boolean[50_000];
+            for (int i = 2; i < isComposite.length; i++) {
+                for (int j = 2 * i; !isComposite[i] && j < isComposite.length; j += i) {
+                    isComposite[j] = true;
+                }
+            }
+            return isComposite[49_999] ? 0 : 1;
+        });
     }
 
     private static int failAt(int depth, RuntimeException ready) {
@@ -353,6 +411,14 @@ public final class Micro {
                 return 1;
             }
         });
+        IntUnaryOperator share = divisor -> 7 / divisor;
+        steps("caught-by-caller", i -> {
+            try {
+                return share.applyAsInt(i & 1);
+            } catch (ArithmeticException e) {
+                return 1;
+            }
+        });
         Method add = Counter.class.getDeclaredMethod("add", int.class);
         Field count = Counter.class.getDeclaredField("count");
         Constructor<Counter> constructor = Counter.class.getDeclaredConstructor();
@@ -365,6 +431,49 @@ public final class Micro {
         steps("variable-handle", i -> (int) handles[0].invokeExact(new Counter(), i));
         Figure proxy = (Figure) Proxy.newProxyInstance(Micro.class.getClassLoader(), new Class<?>[] {Figure.class}, (self, method, arguments) -> 3);
         steps("proxy", i -> proxy.area());
+    }
+
+    /** Runs the work in this thread and in a new one, and tells it which. */
+    private static long inTwoThreads(Step work) throws Throwable {
+        FutureTask<Long> other = new FutureTask<>(() -> {
+            try {
+                return work.at(1);
+            } catch (Throwable e) {
+                throw new AssertionError(e);
+            }
+        });
+        new Thread(other).start();
+        return work.at(0) + other.get();
+    }
+
+    private static void contention() {
+        Counter counter = new Counter();
+        round("contended-monitor", () -> inTwoThreads(side -> {
+            for (int i = 0; i < 100_000; i++) {
+                counter.addLocked(0);
+            }
+            return side;
+        }));
+        round("wait-notify", () -> inTwoThreads(side -> {
+            for (int i = 0; i < 200; i++) {
+                synchronized (counter) {
+                    while (counter.count != side) {
+                        counter.wait();
+                    }
+                    counter.count = 1 - side;
+                    counter.notify();
+                }
+            }
+            return side;
+        }));
+        BlockingQueue<Integer> queue = new ArrayBlockingQueue<>(16);
+        round("hand-over", () -> inTwoThreads(side -> {
+            long sum = 0;
+            for (int i = 0; i < 2000; i++) {
+                sum += side == 0 ? queue.take() : queue.offer(i, 1, TimeUnit.MINUTES) ? 1 : 0;
+            }
+            return sum;
+        }));
     }
 
     private static void threads() {
@@ -443,6 +552,17 @@ public final class Micro {
                 return cipher.doFinal(BYTES, 0, 16_384)[9_999];
             });
         }
+        byte[] plain = new byte[16_384];
+        round("aes-decrypt", () -> {
+            Cipher cipher = Cipher.getInstance("AES/CBC/NoPadding");
+            cipher.init(Cipher.DECRYPT_MODE, key, new IvParameterSpec(BYTES, 0, 16));
+            return cipher.doFinal(BYTES, 0, plain.length, plain) + plain[9_999];
+        });
+        round("chacha-poly", () -> {
+            Cipher cipher = Cipher.getInstance("ChaCha20-Poly1305");
+            cipher.init(Cipher.ENCRYPT_MODE, new SecretKeySpec(BYTES, 0, 32, "ChaCha20"), new IvParameterSpec(BYTES, 0, 12));
+            return cipher.doFinal(BYTES, 0, 16_384)[16_390];
+        });
     }
 
     private static void printBest(String name, long milliseconds) throws Throwable {
@@ -463,8 +583,10 @@ public final class Micro {
         strings();
         streams();
         numbers();
+        arrayLoops();
         language();
         threads();
+        contention();
         bytes();
         if (args[0].equals("--best")) {
             for (String name : args.length > 2 ? List.of(args).subList(2, args.length) : ALL.keySet()) {

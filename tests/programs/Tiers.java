@@ -1,8 +1,11 @@
+import java.io.File;
+import java.io.IOException;
 import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
 import java.lang.invoke.MutableCallSite;
 import java.lang.ref.WeakReference;
+import java.nio.file.Files;
 import java.util.function.IntUnaryOperator;
 
 /** Small scenes for the compilers' logs. The argument picks one. */
@@ -31,6 +34,42 @@ public class Tiers {
         } catch (ArithmeticException e) {
             return -1;
         }
+    }
+
+    static int quotient(int x) {
+        return 100 / (x & 3);
+    }
+
+    static int ignores(int x) {
+        try {
+            return quotient(x);
+        } catch (ArithmeticException e) {
+            return -1;
+        }
+    }
+
+    static int inspects(int x) {
+        try {
+            return quotient(x);
+        } catch (ArithmeticException e) {
+            return e.getStackTrace()[0].getMethodName().length() + e.getMessage().length();
+        }
+    }
+
+    static int medium(int x) {
+        return (x * 3 + 1 ^ x >> 2) * (x - 7) + (x * 5 - 3 & x << 1) * (x + 9) + (x * 7 + 2 | x >>> 4) * caller(x);
+    }
+
+    static int nested(int x) {
+        return medium(x) + 1;
+    }
+
+    static long compilerThreads() throws IOException {
+        long count = 0;
+        for (File task : new File("/proc/self/task").listFiles()) {
+            count += Files.readString(task.toPath().resolve("comm")).startsWith("CompilerThread") ? 1 : 0;
+        }
+        return count;
     }
 
     record Point(int x, long y) {}
@@ -123,6 +162,16 @@ public class Tiers {
             case "calls" -> repeat(Integer.parseInt(args[1]), Tiers::caller);
             case "loops" -> repeat(Integer.parseInt(args[1]), i -> loop(Integer.parseInt(args[2])));
             case "guarded" -> repeat(HOT, Tiers::guarded);
+            case "nested" -> {
+                repeat(HOT, Tiers::medium);
+                repeat(HOT, Tiers::nested);
+            }
+            case "ignores" -> repeat(HOT, Tiers::ignores);
+            case "inspects" -> repeat(HOT, Tiers::inspects);
+            case "threads" -> {
+                repeat(300, i -> String.format("%d", i).length());
+                System.out.println("compiler threads: " + compilerThreads());
+            }
             case "rare" -> {
                 for (int round = 0; round < 3; round++) {
                     repeat(HOT, Tiers::rare);

@@ -51,6 +51,7 @@ impl Log {
 fn a_hot_method_climbs_to_the_highest_level_allowed() {
     for (flags, levels) in [
         ("", "34"),
+        ("-Xint", ""),
         ("-XX:TieredStopAtLevel=0", ""),
         ("-XX:TieredStopAtLevel=1", "21"),
         ("-XX:TieredStopAtLevel=2", "2"),
@@ -68,6 +69,36 @@ fn thresholds_are_exact() {
     for (calls, levels) in [(49, ""), (50, "3"), (149, "3"), (150, "34")] {
         let log = scene("-XX:Tier3InvocationThreshold=50 -XX:Tier4InvocationThreshold=100", &format!("calls {calls}"));
         assert_eq!(log.levels("caller"), levels, "{calls}");
+    }
+}
+
+#[test]
+fn loops_count_towards_each_level() {
+    let third = "-XX:Tier3InvocationThreshold=1000 -XX:Tier3BackEdgeThreshold=5000";
+    let sum = format!("{third} -XX:Tier3MinInvocationThreshold=10 -XX:Tier3CompileThreshold=500");
+    let fourth = "-XX:Tier3InvocationThreshold=1 -XX:Tier4MinInvocationThreshold=20 -XX:Tier4CompileThreshold=3000";
+    for (flags, arguments, levels) in [
+        (third, "loops 1 4900", ""),
+        (third, "loops 1 5100", "3"),
+        (&sum, "loops 9 100", ""),
+        (&sum, "loops 12 30", ""),
+        (&sum, "loops 12 100", "3"),
+        (fourth, "loops 18 500", "3"),
+        (fourth, "loops 25 100", "3"),
+        (fourth, "loops 25 500", "34"),
+    ] {
+        assert_eq!(scene(flags, arguments).levels("loop"), levels, "{flags} {arguments}");
+    }
+    let replacing = "-XX:Tier3BackEdgeThreshold=100 -XX:Tier4BackEdgeThreshold=3000";
+    scene(replacing, "loops 1 3000").lacks("% .*Tiers::loop");
+    scene(replacing, "loops 1 3200").has("% .*Tiers::loop");
+}
+
+#[test]
+fn compiler_threads_start_as_needed_up_to_their_count() {
+    for count in [1, 3] {
+        let flags = format!("-XX:+BackgroundCompilation -XX:CompileThresholdScaling=0.002 -XX:CICompilerCount={count}");
+        scene(&flags, "threads").has(&format!("^compiler threads: {count}$")).lacks(r"^[ \d]{13}[% ][s ][! ]b");
     }
 }
 
@@ -92,7 +123,8 @@ fn xcomp_compiles_what_runs_once() {
 fn the_log_has_hotspots_columns() {
     scene("", "guarded")
         .has(r"^[ \d]{7} [ \d]{4}  s!b  4       Tiers::guarded \(8 bytes\)$")
-        .has(r"^[ \d]{7} [ \d]{4}  s!   3       Tiers::guarded \(8 bytes\)   made not entrant$");
+        .has(r"^[ \d]{7} [ \d]{4}  s!   3       Tiers::guarded \(8 bytes\)   made not entrant$")
+        .has(r"^[ \d]{7} [ \d]{4}     n 0       java.lang.System::arraycopy \(native\)   \(static\)$");
 }
 
 #[test]
@@ -108,6 +140,38 @@ fn small_methods_are_inlined_unless_forbidden() {
     for flag in ["-XX:-Inline", "-XX:CompileCommand=dontinline,Tiers::square", "-XX:DisableOptimizerPasses=inline"] {
         scene(&format!("-XX:+PrintInlining {flag}"), "calls 30000").has("4 +Tiers::caller").lacks(INLINED);
     }
+}
+
+#[test]
+fn each_limit_of_inlining_acts_and_is_named() {
+    for (flags, callee, verdict) in [
+        ("", "medium", r"inline \(hot\)"),
+        ("-XX:FreqInlineSize=40", "medium", "failed to inline: hot method too big"),
+        ("-XX:FreqInlineSize=40 -XX:MaxInlineSize=70", "medium", "inline$"),
+        ("-XX:FreqInlineSize=40 -XX:MaxTrivialSize=70", "medium", r"inline \(trivial\)"),
+        ("-XX:FreqInlineSize=40 -XX:CompileCommand=inline,Tiers::medium", "medium", "force inline"),
+        ("-XX:InlineSmallCode=10", "medium", "failed to inline: already compiled into a big method"),
+        ("-XX:MaxInlineLevel=1", "square", "failed to inline: inlining too deep"),
+    ] {
+        scene(&format!("-XX:+PrintInlining {flags}"), "nested")
+            .has(&format!(r"Tiers::{callee} \(\d+ bytes\)   {verdict}"));
+    }
+}
+
+#[test]
+fn only_an_exception_that_nothing_looks_at_is_left_out() {
+    const THROWS: &str = "runtime ThrowDivisionByZero";
+    let form = |method| scene("-XX:+PrintOptimizerIR -XX:CompileCommand=compileonly,Tiers::*", method);
+    let in_caller = |method| format!(r"{THROWS}.*; Tiers.{method} ");
+    form("ignores").has("return -1").lacks(&in_caller("ignores"));
+    form("inspects").has(&in_caller("inspects"));
+}
+
+#[test]
+fn the_reports_tell_of_each_level_and_of_escapes() {
+    scene("-XX:+CITime", "calls 30000").has(r"^ +3 +[1-9]\d* +\d+( +[\d.]+){5}$").has(r"^ +4 +[1-9]\d* ");
+    scene("-XX:+PrintEscapeAnalysis -XX:CompileCommand=dontinline,Tiers::rare", "rare")
+        .has(r"new Tiers\$Point in Tiers::rare @ 0   escapes: .* in Tiers::rare @ \d+");
 }
 
 #[test]

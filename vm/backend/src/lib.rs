@@ -118,7 +118,7 @@ pub enum Entry {
 
 #[derive(Debug)]
 pub enum Error {
-    /// The frame or its tables exceed what their formats can say.
+    /// The frame or its tables exceed what their formats can say, or the code would take too long to compile.
     TooLarge,
     Cranelift(String),
 }
@@ -126,11 +126,14 @@ pub enum Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::TooLarge => f.write_str("frame too large"),
+            Self::TooLarge => f.write_str("frame or code too large"),
             Self::Cranelift(message) => write!(f, "Cranelift: {message}"),
         }
     }
 }
+
+/// Many values that live across many branches can make Cranelift's form far larger than the graph.
+const MOST_LOWERED: usize = 600_000;
 
 /// Code must start on this boundary.
 pub const CODE_ALIGNMENT: usize = 16;
@@ -173,6 +176,9 @@ impl Backend {
     ) -> Result<MachineCode, Error> {
         self.context.clear();
         let lowered = lower::lower(graph, &mut self.context.func, environment);
+        if self.context.func.dfg.num_values() + self.context.func.dfg.num_insts() > MOST_LOWERED {
+            return Err(Error::TooLarge);
+        }
         let compiled = self
             .context
             .compile(&*self.isa, &mut ControlPlane::default())

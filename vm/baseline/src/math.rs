@@ -34,6 +34,11 @@ pub extern "C" fn power(base: f64, exponent: f64) -> f64 {
     }
 }
 
+/// The GNU library's can be two units off.
+pub extern "C" fn log10(number: f64) -> f64 {
+    libm::log10(number)
+}
+
 pub fn is_replaced(method: &Method) -> bool {
     matches!(method.intrinsic(), Some(Intrinsic::Elementary | Intrinsic::Pow | Intrinsic::Fma))
 }
@@ -43,6 +48,7 @@ pub(crate) fn function_for(method: &Method) -> usize {
     match method.intrinsic() {
         Some(Intrinsic::Pow) => power as *const () as usize,
         Some(Intrinsic::Fma) if method.result_kind() == Kind::Float => from_c_library(c"fmaf"),
+        _ if method.name() == b"log10" => log10 as *const () as usize,
         _ => from_c_library(&std::ffi::CString::new(method.name()).expect("a name holds no zero")),
     }
 }

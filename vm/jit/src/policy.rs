@@ -3,6 +3,7 @@
 //! Baseline code takes microseconds to make, so the thread that asks makes it at once. Optimised code is queued.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use merapi_baseline::{Decision, Level, Tiering};
 use merapi_flags::{CompileCommands, log};
@@ -54,8 +55,8 @@ impl Tiering for Policy {
     }
 }
 
-fn decayed(history: &History, mut counts: Counts) -> Counts {
-    let now = (log::uptime().as_secs() / HALF_LIFE_SECONDS) as u8;
+fn decayed(history: &History, mut counts: Counts, uptime: Duration) -> Counts {
+    let now = (uptime.as_secs() / HALF_LIFE_SECONDS) as u8;
     let half_lives = now.wrapping_sub(history.last_decay.swap(now, Relaxed));
     if half_lives != 0 {
         counts.invocations = counts.invocations.unbounded_shr(half_lives.into()).max(1);
@@ -105,7 +106,7 @@ fn follow_thresholds(thread: &mut Thread, body: BodyRef, level: Level, event: Ev
     let (settings, history) = (&*SETTINGS, History::of(body));
     let mut counts = history.counts(body);
     if settings.counters_decay {
-        counts = decayed(history, counts);
+        counts = decayed(history, counts, log::uptime());
     }
     if !history.is_warm.load(Relaxed) {
         let thresholds = &settings.to_baseline;
@@ -185,4 +186,17 @@ fn consider_optimizing(thread: &mut Thread, body: BodyRef, history: &History, co
         _ => REPLACEMENT_INTERVAL,
     };
     until_next
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn call_counts_halve_every_half_life() {
+        let (history, counts) = (History::default(), Counts { invocations: 800, back_edges: 50 });
+        let at = |seconds| decayed(&history, counts, Duration::from_secs(seconds));
+        assert_eq!([29, 30, 59, 120].map(|seconds| at(seconds).invocations), [800, 400, 800, 100]);
+        assert_eq!(at(600).back_edges, 50);
+    }
 }

@@ -18,13 +18,39 @@ const COMPILER_STACK_SIZE: usize = 16 << 20;
 pub(crate) struct Task {
     pub body: BodyRef,
     pub osr_bci: Option<u32>,
-    /// The method's calls and back edges when it was last looked at, and when that was.
-    events: u32,
-    seen: Instant,
-    /// Events for each second, smoothed.
-    rate: f32,
+    heat: Heat,
     /// Dropping it lets the thread that waits for this task go on.
     waiter: Option<mpsc::Sender<()>>,
+}
+
+/// How busy a waiting method is.
+#[derive(Clone, Copy)]
+struct Heat {
+    /// The method's calls and back edges when they last changed, and when that was seen.
+    events: u32,
+    seen: Instant,
+    /// Events for each second, smoothed. A method that has only just arrived has none yet.
+    rate: Option<f32>,
+}
+
+impl Heat {
+    fn observe(&mut self, events: u32, now: Instant) {
+        const SAMPLE: Duration = Duration::from_millis(1);
+        let elapsed = now - self.seen;
+        if elapsed >= SAMPLE {
+            let rate = events.saturating_sub(self.events) as f32 / elapsed.as_secs_f32();
+            self.rate = Some(self.rate.map_or(rate, |earlier| 0.75 * earlier + 0.25 * rate));
+            if events != self.events {
+                (self.events, self.seen) = (events, now);
+            }
+        }
+    }
+}
+
+/// Given each task's heat and whether a thread waits for it. Those go first, and those without a rate last.
+fn most_urgent(tasks: impl Iterator<Item = (Heat, bool)>) -> Option<usize> {
+    let urgencies = tasks.map(|(heat, is_awaited)| if is_awaited { f32::MAX } else { heat.rate.unwrap_or(0.0) });
+    urgencies.enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, _)| index)
 }
 
 /// The method can be queued again.
@@ -54,7 +80,8 @@ fn events_of(body: BodyRef) -> u32 {
 /// The caller has marked the method as queued. With `-Xbatch` this waits for the code.
 pub(crate) fn submit(thread: &mut Thread, body: BodyRef, osr_bci: Option<u32>) {
     let (waiter, done) = SETTINGS.is_blocking.then(mpsc::channel).unzip();
-    let task = Task { body, osr_bci, events: events_of(body), seen: Instant::now(), rate: f32::MAX, waiter };
+    let heat = Heat { events: events_of(body), seen: Instant::now(), rate: None };
+    let task = Task { body, osr_bci, heat, waiter };
     // The method asks again later.
     if debugging::is_engaged() {
         return;
@@ -107,27 +134,36 @@ pub(crate) fn take(thread: &mut Thread, patience: Option<Duration>) -> Option<Ta
 impl Queue {
     /// A method that has stopped running, often because its callers have inlined it, loses its place.
     fn take_hottest(&mut self) -> Option<Task> {
-        const SAMPLE: Duration = Duration::from_millis(1);
         let (now, timeout) = (Instant::now(), Duration::from_millis(count(flag::TieredCompileTaskTimeout).into()));
         self.tasks.retain_mut(|task| {
-            let (events, elapsed) = (events_of(task.body), now - task.seen);
-            if elapsed < SAMPLE || task.waiter.is_some() {
-                return true;
-            }
-            let rate = events.saturating_sub(task.events) as f32 / elapsed.as_secs_f32();
-            task.rate = if task.rate == f32::MAX { rate } else { 0.75 * task.rate + 0.25 * rate };
-            if events != task.events {
-                (task.events, task.seen) = (events, now);
-            }
-            now - task.seen <= timeout
+            task.heat.observe(events_of(task.body), now);
+            task.waiter.is_some() || now - task.heat.seen <= timeout
         });
-        // A method that has only just arrived has no rate yet, and waits for those that have.
-        let heat = |task: &Task| if task.rate == f32::MAX && task.waiter.is_none() { 0.0 } else { task.rate };
-        let hottest = (0..self.tasks.len()).max_by(|&a, &b| heat(&self.tasks[a]).total_cmp(&heat(&self.tasks[b])))?;
+        let hottest = most_urgent(self.tasks.iter().map(|task| (task.heat, task.waiter.is_some())))?;
         Some(self.tasks.swap_remove(hottest))
     }
 }
 
 pub(crate) fn forget_unloading() {
     QUEUE.lock().tasks.retain(|task| !task.body.class().is_unloading());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_busiest_method_goes_first_unless_a_thread_waits() {
+        let start = Instant::now();
+        let heat = |before, after| {
+            let mut heat = Heat { events: before, seen: start, rate: None };
+            heat.observe(after, start + Duration::from_millis(5));
+            heat
+        };
+        let newcomer = Heat { events: 99_000, seen: start, rate: None };
+        let mut tasks = [heat(90_000, 90_010), heat(100, 900), heat(100, 300), newcomer].map(|heat| (heat, false));
+        assert_eq!(most_urgent(tasks.into_iter()), Some(1));
+        tasks[3].1 = true;
+        assert_eq!(most_urgent(tasks.into_iter()), Some(3));
+    }
 }

@@ -170,7 +170,6 @@ declare! {
     MaxMetaspaceExpansion: size_t = 5_452_592, "product";
     MaxMetaspaceFreeRatio: uintx = 70, "product", [0, 100];
     MaxNodeLimit: intx = 80000, "C2 product", [1000, 715_827_882];
-    MaxVectorSize: intx = 64, "C2 product", [0, 2_147_483_647];
     MetaspaceReclaimPolicy: ccstr = "balanced", "product";
     MethodFlushing: bool = true, "product";
     MinHeapDeltaBytes: size_t = 170_392, "product";
@@ -328,7 +327,6 @@ declare! {
     TypeProfileWidth: intx = 2, "product", [0, 8];
     UnguardOnExecutionViolation: intx = 0, "product", [0, 2];
     UseAES: bool = false, "product";
-    UseAVX: intx = 3, "ARCH product", [0, 99];
     UseAdaptiveGenerationSizePolicyAtMajorCollection: bool = true, "product";
     UseAdaptiveGenerationSizePolicyAtMinorCollection: bool = true, "product";
     UseAdaptiveNUMAChunkSizing: bool = true, "product";

@@ -133,6 +133,9 @@ declare! {
         => "Take array bounds checks out of counted loops.";
     UseSuperWord: bool = true, "C2 product"
         => "Vectorise simple loops.";
+    MaxVectorSize: intx = 64, "C2 product", [0, 2_147_483_647]
+        => "Widest vectors, in bytes, for loops and library routines. Below 32, no loop is vectorised.";
+    UseAVX: intx = 3, "ARCH product", [0, 99] => "Widest vectors: 3 for AVX-512, 2 for AVX2, less for neither.";
     TieredCompileTaskTimeout: intx = 50, "product", [0, i64::MAX]
         => "Milliseconds without a call after which a method loses its place in the compile queue.";
     UseCodeCacheFlushing: bool = true, "product"

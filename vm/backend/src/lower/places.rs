@@ -18,6 +18,8 @@ use crate::{Referent, Symbol};
 
 /// With more values than this to store, a slow path leaves that to the main path, where later stops share the work.
 const SLOW_PATH_STORES: usize = 5;
+/// No more references than this stay in registers across a slow path, where each costs a load and a parameter.
+const MOST_KEPT: usize = 12;
 
 /// Where a live value is: in at least one of the two.
 #[derive(Clone, Copy, Default)]
@@ -207,12 +209,15 @@ impl Lowering<'_, '_> {
     /// Starts an instruction that may call the runtime. Read its arguments first.
     pub(super) fn slow_path(&mut self) -> SlowPath {
         self.drop_dead_values();
-        let mut kept = SmallVec::new();
+        let mut kept = SmallVec::<[Value; 8]>::new();
         for value in self.active_references() {
             let Place { held, last_register_use, .. } = self.places[value.index()];
             if held.register.is_some() && (!held.is_stored || last_register_use > self.position) {
                 kept.push(value);
             }
+        }
+        if kept.len() > MOST_KEPT {
+            kept.drain(..kept.len() - MOST_KEPT).for_each(|value| self.store(value));
         }
         SlowPath { block: self.new_cold_block(), join: self.new_block(), kept }
     }

@@ -202,7 +202,7 @@ static TABLE: &[Entry] = table! {
         Pure "tan" "(D)D" => || math::from_c_library(c"tan"),
         Pure "exp" "(D)D" => || math::from_c_library(c"exp"),
         Pure "log" "(D)D" => || math::from_c_library(c"log"),
-        Pure "log10" "(D)D" => || math::from_c_library(c"log10"),
+        Pure "log10" "(D)D" => || math::log10 as *const () as usize,
         Pure "pow" "(DD)D" => || math::power as *const () as usize,
     }
     "java/lang/StringLatin1" {

@@ -8,7 +8,10 @@ use merapi_runtime::KnownClass;
 use super::arrays::{Hashed, polynomial_hash};
 use super::search::{common_prefix, find, first_negative, last_position, position};
 use super::{Array, routine};
-use crate::x64::simd::wide_routine;
+use crate::x64::simd::{Narrowest, Vector, peek, wide_routine};
+
+/// Most strings have no more bytes than this.
+const SHORT: usize = Narrowest::SIZE;
 
 pub(crate) trait Unit: Hashed + TryFrom<i32> + Into<u16> {
     /// The elements of a byte array as units.
@@ -24,8 +27,20 @@ impl Unit for u8 {}
 
 impl Unit for u16 {}
 
+#[inline(always)]
+fn span<T: Unit>(array: Array<u8>, start: i32, end: i32) -> Option<&'static [T]> {
+    T::of(array)?.get(usize::try_from(start).ok()?..usize::try_from(end).ok()?)
+}
+
+#[inline(always)]
 fn utf16_part(array: Array<u8>, start: i32, length: i32) -> Option<&'static [u16]> {
-    u16::of(array)?.get(usize::try_from(start).ok()?..)?.get(..usize::try_from(length).ok()?)
+    span(array, start, start.checked_add(length)?)
+}
+
+#[inline(always)]
+fn short_positives(bytes: &[u8]) -> Option<i32> {
+    let count = (peek(bytes)?.signs().trailing_zeros() as usize).min(bytes.len());
+    (bytes.len() <= SHORT).then_some(count as i32)
 }
 
 /// Converts each element. Most strings are short, so the last block overlaps the one before it instead of leaving
@@ -111,6 +126,10 @@ wide_routine! {
     fn compare<T: Unit>(a: Array<u8>, b: Array<u8>) -> i32 {
         let shared = common_prefix::<V>(a.all()?, b.all()?) / size_of::<T>();
         order(T::of(a)?, T::of(b)?, shared)
+    } unless {
+        let (a, b) = (T::of(a)?, T::of(b)?);
+        let shared = (peek(a)?.equal::<T>(peek(b)?).trailing_ones() as usize).min(a.len()).min(b.len());
+        order(a, b, Some(shared).filter(|shared| shared * size_of::<T>() < SHORT)?)
     }
 
     fn compare_with_utf16(a: Array<u8>, b: Array<u8>) -> i32 {
@@ -131,8 +150,14 @@ wide_routine! {
     }
 
     fn index_of_char<T: Unit>(array: Array<u8>, wanted: i32, start: i32, end: i32) -> i32 {
-        let units = T::of(array)?.get(usize::try_from(start).ok()?..usize::try_from(end).ok()?)?;
-        position::<V, T>(units, T::try_from(wanted).ok()?.into()).map_or(-1, |index| start + index as i32)
+        position::<V, T>(span(array, start, end)?, T::try_from(wanted).ok()?.into()).map_or(-1, |index| start + index as i32)
+    } unless {
+        let units = span::<T>(array, start, end)?;
+        let wanted = Narrowest::splat::<T>(T::try_from(wanted).ok()?.into());
+        match peek(units)?.equal::<T>(wanted).trailing_zeros() as usize {
+            index if index < units.len().min(SHORT) => start + index as i32,
+            _ => (size_of_val(units) <= SHORT).then_some(-1)?,
+        }
     }
 
     fn last_index_of_byte(array: Array<u8>, wanted: i32, last: i32) -> i32 {
@@ -149,19 +174,35 @@ wide_routine! {
         let wanted = U::of(wanted)?.get(..usize::try_from(wanted_length).ok().filter(|&length| length > 0)?)?;
         let rest = text.get(usize::try_from(start).ok()?..).unwrap_or_default();
         find::<V, T, U>(rest, wanted).map_or(-1, |index| start + index as i32)
+    } unless {
+        let rest = Some(span::<T>(text, start, text_length)?).filter(|rest| size_of_val(*rest) <= SHORT)?;
+        let (wanted, units) = (span::<U>(wanted, 0, wanted_length)?, peek(rest)?);
+        let (last_start, ends) = (rest.len().checked_sub(wanted.len())?, [*wanted.first()?, *wanted.last()?]);
+        let [firsts, lasts] = ends.map(|unit| units.equal::<T>(Narrowest::splat::<T>(unit.into())));
+        match (firsts & (lasts >> (wanted.len() - 1))).trailing_zeros() as usize {
+            index if index > last_start => -1,
+            index => (wanted.len() <= 2).then_some(start + index as i32)?,
+        }
     }
 
     fn count_positives(bytes: Array<u8>, start: i32, length: i32) -> i32 {
         first_negative::<V>(bytes.part(start, length)?).map_or(length, |index| index as i32)
+    } unless {
+        short_positives(bytes.part(start, length)?)?
     }
 
     fn has_negatives(bytes: Array<u8>, start: i32, length: i32) -> bool {
         first_negative::<V>(bytes.part(start, length)?).is_some()
+    } unless {
+        short_positives(bytes.part(start, length)?)? < length
     }
 
     fn inflate_to_chars(source: Array<u8>, from: i32, target: Array<u16>, at: i32, length: i32) -> () {
         let (from, to) = source.into_other(from, target, at, length)?;
         convert(from, to, u16::from);
+    } unless {
+        let (from, to) = source.into_other(from, target, at, length)?;
+        (from.len() < SHORT).then(|| convert(from, to, u16::from))?
     }
 
     fn inflate_to_bytes(source: Array<u8>, from: i32, target: Array<u8>, at: i32, length: i32) -> () {
@@ -179,6 +220,10 @@ wide_routine! {
 
     fn compress_chars(source: Array<u16>, from: i32, target: Array<u8>, at: i32, length: i32) -> i32 {
         compressed(narrow(source.into_other(from, target, at, length)?, 0xff), length)
+    } unless {
+        let (from, to) = source.into_other(from, target, at, length)?;
+        (from.len() < SHORT && all_fit(from, 0xff)).then(|| convert(from, to, |unit| unit as u8))?;
+        length
     }
 
     fn compress_bytes(source: Array<u8>, from: i32, target: Array<u8>, at: i32, length: i32) -> i32 {

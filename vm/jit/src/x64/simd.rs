@@ -4,9 +4,12 @@ use std::arch::asm;
 use std::arch::x86_64::*;
 use std::mem::{MaybeUninit, size_of_val};
 
+/// Every processor has it.
+pub(crate) type Narrowest = __m128i;
+
 const PAGE_SIZE: usize = 4096;
 
-/// A vector is made only in a [`wide_routine`] for its width, which runs only on a processor that has it.
+/// A wide vector is made only in a [`wide_routine`] for its width, which runs only on a processor that has it.
 pub(crate) trait Vector: Copy {
     const SIZE: usize;
 
@@ -23,11 +26,23 @@ pub(crate) trait Vector: Copy {
     fn signs(self) -> u64;
 }
 
-/// Reads a whole vector at the start of `units`, in place if that stays within a page that they touch.
+/// Whether a whole vector at the start of `units` stays within the pages that they touch.
+#[inline(always)]
+fn is_mapped<T, V>(units: &[T]) -> bool {
+    let (offset, length) = (units.as_ptr() as usize % PAGE_SIZE, size_of_val(units));
+    length != 0 && offset <= PAGE_SIZE - size_of::<V>() || length >= size_of::<V>()
+}
+
+/// The first bytes of `units`, where that takes one instruction.
+#[inline(always)]
+pub(crate) fn peek<T>(units: &[T]) -> Option<Narrowest> {
+    is_mapped::<T, Narrowest>(units).then(|| Narrowest::load(units))
+}
+
 #[inline(always)]
 fn load_past_end<T, V>(units: &[T], read: impl Fn(*const u8) -> V) -> V {
     let (start, length) = (units.as_ptr().cast::<u8>(), size_of_val(units));
-    if length >= size_of::<V>() || length != 0 && start as usize % PAGE_SIZE <= PAGE_SIZE - size_of::<V>() {
+    if is_mapped::<T, V>(units) {
         return read(start);
     }
     let mut copy = MaybeUninit::<V>::zeroed();
@@ -116,10 +131,18 @@ impl Vector for __m512i {
     method!(signs(self) -> u64 { _mm512_movepi8_mask(self) });
 }
 
+#[inline(always)]
+pub(crate) fn attempt<T>(block: impl FnOnce() -> Option<T>) -> Option<T> {
+    block()
+}
+
 /// Like `routine`, but the body is compiled for each width of vectors, which it knows as `V`. Its name is that of a
 /// function that gives the address for the width in use.
+///
+/// A block after `unless` answers for short input, sparing it the cost of setting wide vectors up. There, `?` goes on
+/// to the body.
 macro_rules! wide_routine {
-    ($($(#[$meta:meta])* fn $name:ident $(<$($generic:ident: $bound:path),*>)? ($($argument:ident: $type:ty),*) -> $answer:ty $body:block)*) => {$(
+    ($($(#[$meta:meta])* fn $name:ident $(<$($generic:ident: $bound:path),*>)? ($($argument:ident: $type:ty),*) -> $answer:ty $body:block $(unless $quick:block)?)*) => {$(
         $(#[$meta])*
         pub(crate) fn $name $(<$($generic: $bound),*>)? () -> usize {
             use std::arch::x86_64::{__m128i, __m256i, __m512i};
@@ -129,6 +152,7 @@ macro_rules! wide_routine {
             fn body<V: $crate::x64::simd::Vector, $($($generic: $bound),*)?>($($argument: $type),*) -> Option<$answer> {
                 Some($body)
             }
+            #[inline(never)]
             extern "C" fn sse2 $(<$($generic: $bound),*>)? ($($argument: $type),*) -> i64 {
                 $crate::routines::Answer::encode(body::<__m128i, $($($generic),*)?>($($argument),*))
             }
@@ -140,10 +164,25 @@ macro_rules! wide_routine {
             extern "C" fn avx512 $(<$($generic: $bound),*>)? ($($argument: $type),*) -> i64 {
                 $crate::routines::Answer::encode(body::<__m512i, $($($generic),*)?>($($argument),*))
             }
+            extern "C" fn entry<const SIZE: usize, $($($generic: $bound),*)?>($($argument: $type),*) -> i64 {
+                $(
+                    if let answer @ Some(_) = $crate::x64::simd::attempt::<$answer>(#[inline(always)] || Some($quick)) {
+                        return $crate::routines::Answer::encode(answer);
+                    }
+                )?
+                // SAFETY: an entry is chosen only for a width that the processor has.
+                unsafe {
+                    match SIZE {
+                        64 => avx512 $(::<$($generic),*>)? ($($argument),*),
+                        32 => avx2 $(::<$($generic),*>)? ($($argument),*),
+                        _ => sse2 $(::<$($generic),*>)? ($($argument),*),
+                    }
+                }
+            }
             match $crate::settings::SETTINGS.optimizer.vector_unit.map(|unit| unit.size) {
-                Some(64) => avx512 $(::<$($generic),*>)? as *const () as usize,
-                Some(_) => avx2 $(::<$($generic),*>)? as *const () as usize,
-                None => sse2 $(::<$($generic),*>)? as *const () as usize,
+                Some(64) => entry::<64, $($($generic),*)?> as *const () as usize,
+                Some(_) => entry::<32, $($($generic),*)?> as *const () as usize,
+                None => entry::<16, $($($generic),*)?> as *const () as usize,
             }
         }
     )*};

@@ -8,7 +8,7 @@ use super::control::UNLIKELY;
 use super::frames::Replay;
 use crate::emit::{Ended, Flow};
 use crate::ir::*;
-use crate::vm::Site;
+use crate::vm::{ClassId, Site};
 
 impl Parser<'_> {
     /// Goes on where `condition` holds. Until it has been seen to fail, failing is left to the interpreter.
@@ -20,17 +20,24 @@ impl Parser<'_> {
             return self.guard(condition, reason);
         }
         self.divert(!condition, UNLIKELY, |parser| match parser.ignoring_handler(reason) {
-            Some(handler) => {
+            Some((depth, handler, _)) if depth == parser.callers.len() => {
                 let (at, slots, null) = (parser.scope.at, parser.scope.slots.clone(), parser.out.null());
                 parser.enter_handler(handler, null);
                 (parser.scope.at, parser.scope.slots) = (at, slots);
             }
-            None => _ = parser.call_to_throw(throw, args),
+            // Only its class matters on the way out of the inlined methods, so its constructor need not run.
+            Some((_, _, class)) if parser.vm.class(class).is_initialized => {
+                let state = parser.allocation_state();
+                let exception = parser.out.new_instance(class, parser.vm.class(class).instance_size, state);
+                parser.throw(exception);
+            }
+            _ => _ = parser.call_to_throw(throw, args),
         })
     }
 
-    /// The handler in this method that catches what a failed check throws, if it never looks at the exception.
-    fn ignoring_handler(&self, reason: Reason) -> Option<u32> {
+    /// The handler that catches what a failed check throws, if it is compiled here and never looks at the exception.
+    /// It gives the depth of the handler's method, the handler, and the exception's class.
+    fn ignoring_handler(&self, reason: Reason) -> Option<(usize, u32, ClassId)> {
         let thrown = self.vm.boot_class(match reason {
             Reason::NullCheck => b"java/lang/NullPointerException",
             Reason::RangeCheck => b"java/lang/ArrayIndexOutOfBoundsException",
@@ -38,17 +45,19 @@ impl Parser<'_> {
             Reason::DivisionByZero => b"java/lang/ArithmeticException",
             _ => return None,
         })?;
-        let scope = &self.scope;
-        for handler in scope.code.handlers().filter(|handler| handler.covers(scope.at.bci)) {
-            if handler.catch_type == 0
-                || self.vm.is_subtype(thrown, self.vm.resolve_class(scope.method, handler.catch_type)?)
-            {
-                let mut is_ignored = false;
-                if let (Instruction::Store(_, local), next) = Instruction::decode(scope.code.bytecode(), handler.target)
+        for depth in (0..=self.callers.len()).rev() {
+            let scope = self.callers.get(depth).unwrap_or(&self.scope);
+            for handler in scope.code.handlers().filter(|handler| handler.covers(scope.at.bci)) {
+                if handler.catch_type == 0
+                    || self.vm.is_subtype(thrown, self.vm.resolve_class(scope.method, handler.catch_type)?)
                 {
-                    scope.shape.with_live_locals(next, |live| is_ignored = !live.contains(local.into()));
+                    let (first, next) = Instruction::decode(scope.code.bytecode(), handler.target);
+                    let mut is_ignored = false;
+                    if let Instruction::Store(_, local) = first {
+                        scope.shape.with_live_locals(next, |live| is_ignored = !live.contains(local.into()));
+                    }
+                    return is_ignored.then_some((depth, handler.target, thrown));
                 }
-                return is_ignored.then_some(handler.target);
             }
         }
         None

@@ -55,6 +55,9 @@ impl Parser<'_> {
                 Value::NONE
             }
             MultiplyHigh => self.out.binary(Binary::MulHigh, args[0], args[1]),
+            MultiplyExact if args.iter().all(|&arg| self.out.stamp(arg).is_within(Stamp::any(Type::Int))) => {
+                self.out.binary(Binary::Mul, args[0], args[1])
+            }
             MultiplyExact if self.may_guard_arguments() => {
                 let [low, high] = [Binary::Mul, Binary::MulHigh].map(|op| self.out.binary(op, args[0], args[1]));
                 let sign = self.out.binary_by(Binary::Shr, low, 63);

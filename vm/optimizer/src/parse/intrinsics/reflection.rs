@@ -60,11 +60,13 @@ impl Parser<'_> {
 
     /// A class with a primary place among the supertypes finds its superclass in the place before.
     fn superclass(&mut self, method: MethodId, args: &[Value], class: Value) -> Expansion {
+        let Some(object) = self.vm.boot_class(b"java/lang/Object") else { return Ok(None) };
         self.answer_or_call(method, args, |parser, outcomes| {
             let place = parser.out.class_property(class, Kind::Int, offset_of!(ClassHead, supertype_offset));
             let above = parser.out.binary_by(Binary::Sub, place, offset_of!(ClassHead, supertypes) as i64 + 4);
             let (is_array, limit) = (parser.is_array_class(class), parser.out.int(4 * (PRIMARY_SUPERTYPES as i32 - 1)));
-            let above = parser.out.select(is_array, limit, above);
+            let object = parser.out.object(parser.vm.mirror(object));
+            parser.divert(is_array, 1.0 - USUALLY, |parser| outcomes.push(parser.wait([object])))?;
             parser.divert(Condition::below(above, limit), USUALLY, |parser| {
                 let access = Access {
                     indexed: true,
