@@ -37,6 +37,8 @@ pub(crate) struct OutputConfig {
     /// How many full files are kept; 0 lets one file grow.
     pub file_count: u32,
     pub file_size: u64,
+    /// Whether a message of several lines is written as one.
+    pub folds_lines: bool,
     /// The option that introduced the output, and its last field, for error messages.
     option: String,
     settings: Option<String>,
@@ -88,14 +90,18 @@ impl LogConfig {
         option: &str,
         settings: Option<&str>,
     ) -> Result<&mut OutputConfig, ConfigError> {
-        if let Some(index) = self.outputs.iter().position(|output| output.target == target) {
-            return Ok(&mut self.outputs[index]);
+        let existing = self.outputs.iter().position(|output| output.target == target);
+        let output = match existing {
+            Some(index) => &mut self.outputs[index],
+            None => self.outputs.push_mut(OutputConfig::new(target, option, settings)),
+        };
+        // A file's rotation is settled by the first option that names it.
+        let applies = |setting: &&str| existing.is_none() || setting.starts_with("foldmultilines=");
+        for setting in settings.into_iter().flat_map(|settings| settings.split(',')).filter(applies) {
+            let applied = output.apply_setting(setting);
+            applied.map_err(|cause| OutputConfig::new(output.target.clone(), option, settings).failure(cause))?;
         }
-        let mut output = OutputConfig::new(target, option, settings);
-        for setting in settings.into_iter().flat_map(|settings| settings.split(',')) {
-            output.apply_setting(setting).map_err(|cause| output.failure(cause))?;
-        }
-        Ok(self.outputs.push_mut(output))
+        Ok(output)
     }
 
     pub fn prints_to_stdout(&self, tags: &[Tag], level: Level) -> bool {
@@ -116,6 +122,7 @@ impl OutputConfig {
             decorators: decorator::DEFAULT.to_vec(),
             file_count: DEFAULT_FILE_COUNT,
             file_size: DEFAULT_FILE_SIZE,
+            folds_lines: false,
             option: option.to_owned(),
             settings: settings.map(str::to_owned),
         }
@@ -138,6 +145,10 @@ impl OutputConfig {
             ("filesize", size) => {
                 let size = crate::parse_size(size);
                 self.file_size = size.ok_or(format!("Invalid option: filesize must be in range [0, {}]", u64::MAX))?;
+            }
+            ("foldmultilines", choice) => {
+                self.folds_lines =
+                    choice.parse().or(Err("Invalid option: foldmultilines must be 'true' or 'false'."))?;
             }
             (key, _) => return Err(format!("Invalid option '{key}' for log file output.")),
         }
@@ -239,9 +250,10 @@ pub fn help() -> String {
          Available log decorators:\n {decorators}, or none\n\n\
          Available log tags:\n {tags}\n\n\
          Available log outputs:\n stdout, stderr, file=<name>\n \
-         In a name, %p stands for the process id and %t for the time of start.\n \
+         In a name, %p stands for the process id, %t for the time of start and %hn for the host's name.\n \
          A file is set aside when it reaches filesize=<bytes> (20M), and filecount=<number> (5) of those are kept.\n \
-         With filecount=0 one file is overwritten and grows without limit.\n\n\
+         With filecount=0 one file is overwritten and grows without limit.\n \
+         With foldmultilines=true each message takes one line.\n\n\
          -Xlog:disable drops all earlier selections, and the warnings that are logged by default.\n"
     )
 }

@@ -98,9 +98,7 @@ impl Decorator {
             Decorator::UptimeMillis => format!("{}ms", uptime().as_millis()),
             Decorator::TimeNanos => format!("{}ns", monotonic_time().as_nanos()),
             Decorator::UptimeNanos => format!("{}ns", uptime().as_nanos()),
-            Decorator::Hostname => {
-                fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned()
-            }
+            Decorator::Hostname => host_name(),
             Decorator::Pid => process::id().to_string(),
             // SAFETY: `gettid` has no preconditions.
             Decorator::Tid => unsafe { libc::gettid() }.to_string(),
@@ -108,6 +106,10 @@ impl Decorator {
             Decorator::Tags => tags.iter().map(Tag::to_string).collect::<Vec<_>>().join(","),
         }
     }
+}
+
+pub(crate) fn host_name() -> String {
+    fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned()
 }
 
 /// The clock of `System.nanoTime`.
