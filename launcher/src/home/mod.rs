@@ -64,7 +64,7 @@ pub fn jdk_of_home(home: &Path) -> Option<PathBuf> {
 }
 
 fn cached_home(jdk: &Jdk, executable: &Path) -> Option<PathBuf> {
-    let homes = merapi_store::user_folder()?.join("homes");
+    let cache = merapi_store::user_folder()?;
     let folder = executable.parent()?;
 
     // The home holds links, so a rebuilt executable keeps its home; a JDK that gains or loses files does not.
@@ -72,11 +72,13 @@ fn cached_home(jdk: &Jdk, executable: &Path) -> Option<PathBuf> {
     let modified = |folder| fs::metadata(jdk.path.join(folder)).and_then(|metadata| metadata.modified()).ok();
     (&jdk.path, modified("lib"), modified("bin"), folder, env!("CARGO_PKG_VERSION"), DEFAULT_JVM_CFG).hash(&mut hasher);
     OWN_FILES.map(|name| folder.join(name).exists()).hash(&mut hasher);
-    let home = homes.join(format!("jdk-{}-{:016x}", jdk.release.feature, hasher.finish()));
+    let home = cache.join(format!("homes/jdk-{}-{:016x}", jdk.release.feature, hasher.finish()));
 
     // Of several processes that race to make it, one wins and the others find its work.
     let exists = || home.join(MARKER).exists();
-    (exists() || publish(&home, jdk, folder).is_ok() || exists()).then_some(home)
+    let is_made = exists() || publish(&home, jdk, folder).is_ok() || exists();
+    // Native libraries are loaded through its links, and `HOME` may be a folder that users share.
+    (is_made && merapi_store::is_trusted(&cache, &home)).then_some(home)
 }
 
 fn publish(home: &Path, jdk: &Jdk, executables: &Path) -> io::Result<()> {

@@ -144,6 +144,13 @@ pub fn decode_next<'b, T: Deserialize<'b>>(bytes: &mut &'b [u8]) -> Option<T> {
     Some(value)
 }
 
+/// Also true of a file that was cut short, however early.
+fn starts_as_entry(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(MAGIC.len() as u64).read_to_end(&mut start));
+    read.is_ok() && MAGIC.starts_with(&start)
+}
+
 /// An entry being written. The first error is kept for [`Builder::publish`], and nothing is written after it.
 pub struct Builder {
     file: io::Result<BufWriter<NamedTempFile>>,
@@ -155,10 +162,7 @@ pub struct Builder {
 impl Builder {
     /// Fails if `target` holds anything but a Merapi cache.
     pub fn new(target: &Path, key: Key, description: String) -> io::Result<Self> {
-        let mut start = Vec::new();
-        if File::open(target).and_then(|old| old.take(MAGIC.len() as u64).read_to_end(&mut start)).is_ok()
-            && !MAGIC.starts_with(&start)
-        {
+        if fs::metadata(target).is_ok_and(|old| !old.is_file() || !starts_as_entry(target)) {
             return Err(io::Error::new(io::ErrorKind::AlreadyExists, "the file exists and is not a Merapi cache"));
         }
         let folder = target.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));

@@ -22,6 +22,13 @@ pub fn user_folder() -> Option<PathBuf> {
     Some(cache.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("merapi"))
 }
 
+/// Whether `path`, and each folder from `top` down to it, belongs to the user or to root. Otherwise another user could
+/// choose what is found there.
+pub fn is_trusted(top: &Path, path: &Path) -> bool {
+    let is_ours = |path: &Path| path.symlink_metadata().is_ok_and(|metadata| [0, user()].contains(&metadata.uid()));
+    path.ancestors().take_while(|folder| folder.starts_with(top)).all(is_ours)
+}
+
 pub struct Folder(PathBuf);
 
 /// One entry of the folder.
@@ -113,6 +120,10 @@ impl Folder {
 }
 
 fn is_private(metadata: &fs::Metadata) -> bool {
+    metadata.uid() == user() && metadata.mode() & WRITABLE_BY_OTHERS == 0
+}
+
+fn user() -> u32 {
     // SAFETY: the call has no preconditions.
-    metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & WRITABLE_BY_OTHERS == 0
+    unsafe { libc::geteuid() }
 }

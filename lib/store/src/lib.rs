@@ -9,7 +9,7 @@ mod table;
 use std::hash::{Hash, Hasher};
 
 pub use entry::{Builder, Entry, Miss, Piece, append_encoded, decode_next, encode};
-pub use folder::{Folder, Listing, SIZE_LIMIT, user_folder};
+pub use folder::{Folder, Listing, SIZE_LIMIT, is_trusted, user_folder};
 pub use table::Table;
 use xxhash_rust::xxh3::xxh3_128;
 

@@ -1,7 +1,10 @@
-use std::fs::File;
+use std::fs::{self, File};
+use std::os::unix::fs::chown;
+use std::os::unix::net::UnixListener;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use merapi_store::{Builder, Folder, Table};
+use merapi_store::{Builder, Folder, Table, is_trusted};
 
 #[test]
 fn the_least_recently_used_entries_are_evicted() {
@@ -32,4 +35,26 @@ fn rows_with_one_key_keep_their_order() {
     let table = Table::<u32>::read(&entry, "rows").unwrap();
     assert_eq!(table.values()[table.find(5)], [3, 2]);
     assert_eq!([table.get(u128::MAX), table.get(1 << 64), table.get(6)], [Some(1), Some(4), None]);
+}
+
+#[test]
+fn only_an_entry_is_replaced() {
+    let temporary = tempfile::tempdir().unwrap();
+    let [entry, notes, socket] = ["entry", "notes", "socket"].map(|name| temporary.path().join(name));
+    let write = |path: &Path| Builder::new(path, 1, String::new()).and_then(|builder| builder.publish(0o600)).is_ok();
+    fs::write(&notes, "mine").unwrap();
+    UnixListener::bind(&socket).unwrap();
+    assert_eq!([write(&entry), write(&entry), write(&notes), write(&socket)], [true, true, false, false]);
+}
+
+#[test]
+fn nothing_is_trusted_below_another_users_folder() {
+    let temporary = tempfile::tempdir().unwrap();
+    let (top, home) = (temporary.path(), temporary.path().join("homes/one"));
+    assert!(!is_trusted(top, &home));
+    fs::create_dir_all(&home).unwrap();
+    assert!(is_trusted(top, &home));
+    // Only root can give a folder away.
+    let is_given_away = chown(top.join("homes"), Some(54_321), None).is_ok();
+    assert_eq!([is_trusted(top, &home), is_trusted(&home, &home)], [!is_given_away, true]);
 }
