@@ -77,7 +77,7 @@ fn heap_rows(options: &VmOptions) -> Vec<[String; 2]> {
     let young = if flags.is_user_set(flag::MaxNewSize) {
         flags.get(flag::MaxNewSize).min(max)
     } else {
-        (max / flags.get(flag::NewRatio).saturating_add(1)).max(flags.get(flag::NewSize)).min(max)
+        (max / (flags.get(flag::NewRatio).max(1) + 1)).max(flags.get(flag::NewSize)).min(max)
     };
     let survivor = young / (flags.get(flag::SurvivorRatio) + 2);
     let limit =

@@ -16,7 +16,8 @@ fn item(spec: &Spec) -> String {
         Value::Double(number) => (format!("XX:{}= Ns Ar number", spec.name), number.to_string()),
         number => (format!("XX:{}= Ns Ar number", spec.name), number.to_string()),
     };
-    let mut item = format!(".It Fl {head}\n{}\n", textwrap::fill(spec.help, 79));
+    // In a man page each sentence starts a line.
+    let mut item = format!(".It Fl {head}\n{}\n", textwrap::fill(&spec.help.replace(". ", ".\n"), 79));
     if !default.is_empty() && !spec.help.contains("by default") {
         item += &format!("Default: {default}.\n");
     }

@@ -108,6 +108,18 @@ fn later_log_selections_win() {
 }
 
 #[test]
+fn the_old_log_option_takes_a_stream_too() {
+    let prints = |line| parse(line).log.prints_to_stdout(&[Tag::Gc], Level::Info);
+    assert_eq!(["-Xloggc:stdout", "-Xloggc:stdout.log"].map(prints), [true, false]);
+}
+
+#[test]
+fn the_tenuring_threshold_follows_its_switches() {
+    let threshold = |line| parse(line).flags.get(flag::MaxTenuringThreshold);
+    assert_eq!(["", "-XX:+AlwaysTenure", "-XX:+NeverTenure"].map(threshold), [15, 0, 16]);
+}
+
+#[test]
 fn only_manageable_flags_change_later() {
     let flags = parse("").flags;
     assert_eq!(flags.manage("MaxHeapFreeRatio", "90", Origin::Attach), Ok(()));

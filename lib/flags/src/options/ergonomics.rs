@@ -23,6 +23,8 @@ const LARGEST_CODE_CACHE: u64 = 2048 * MIB;
 const TIERED_CODE_CACHE: u64 = 240 * MIB;
 const SMALLEST_STACK_KIB: i64 = 136;
 const CLIENT_COMPILE_THRESHOLD: i64 = 1500;
+/// No object gets this old.
+const NEVER_BY_AGE: u64 = 16;
 
 const COLLECTORS: [Flag<bool>; 6] =
     [flag::UseSerialGC, flag::UseParallelGC, flag::UseG1GC, flag::UseZGC, flag::UseShenandoahGC, flag::UseEpsilonGC];
@@ -44,6 +46,9 @@ impl Parser<'_> {
         self.translate_gc_logging()?;
         self.size_threads()?;
         self.choose_tiers()?;
+        #[cfg(target_arch = "x86_64")]
+        self.describe_processor();
+        self.choose_tenuring();
         self.size_code_cache()?;
         self.size_heap()
     }
@@ -85,6 +90,9 @@ impl Parser<'_> {
         }
         let selection = if detailed { "gc*" } else { "gc" };
         match self.pending.gc_log_file.take() {
+            Some(stream) if ["stdout", "stderr"].contains(&stream.as_str()) => {
+                self.configure_log(&format!("-Xlog:{selection}:{stream}"))
+            }
             Some(file) => self.configure_log(&format!("-Xlog:{selection}:file=\"{file}\"")),
             None if brief || detailed => self.configure_log(&format!("-Xlog:{selection}")),
             None => Ok(()),
@@ -148,38 +156,33 @@ impl Parser<'_> {
             }
         }
         self.redefault(flag::InlineSmallCode, 2500);
-        // Libraries such as Lucene choose their code by these.
-        #[cfg(target_arch = "x86_64")]
-        {
-            let (avx2, avx512) = (is_x86_feature_detected!("avx2"), is_x86_feature_detected!("avx512f"));
-            self.redefault(flag::UseFMA, is_x86_feature_detected!("fma"));
-            self.redefault(flag::UseSSE, 4);
-            self.redefault(
-                flag::UseAVX,
-                if avx512 {
-                    3
-                } else if avx2 {
-                    2
-                } else {
-                    0
-                },
-            );
-            self.redefault(
-                flag::MaxVectorSize,
-                if avx512 {
-                    64
-                } else if avx2 {
-                    32
-                } else {
-                    16
-                },
-            );
-        }
         match flags.get(flag::CICompilerCount) {
             count @ ..1 if self.options.mode != ExecutionMode::Interpreted => {
                 self.invalid(format!("CICompilerCount ({count}) must be at least 1"))
             }
             _ => Ok(()),
+        }
+    }
+
+    /// Libraries such as Lucene choose their code by these.
+    #[cfg(target_arch = "x86_64")]
+    fn describe_processor(&self) {
+        let (avx, vector_size) = match (is_x86_feature_detected!("avx512f"), is_x86_feature_detected!("avx2")) {
+            (true, _) => (3, 64),
+            (_, true) => (2, 32),
+            _ => (0, 16),
+        };
+        self.redefault(flag::UseFMA, is_x86_feature_detected!("fma"));
+        self.redefault(flag::UseSSE, 4);
+        self.redefault(flag::UseAVX, avx);
+        self.redefault(flag::MaxVectorSize, vector_size);
+    }
+
+    fn choose_tenuring(&self) {
+        if self.options.flags.get(flag::AlwaysTenure) {
+            self.adjust(flag::MaxTenuringThreshold, 0);
+        } else if self.options.flags.get(flag::NeverTenure) {
+            self.adjust(flag::MaxTenuringThreshold, NEVER_BY_AGE);
         }
     }
 

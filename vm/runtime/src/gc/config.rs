@@ -7,7 +7,6 @@ use merapi_heap::{Config, OverheadLimit, Ratio};
 const STRESS_BUFFER_SIZE: usize = 2 << 10;
 /// Beyond this a ratio leaves the smaller space at its minimum anyway.
 const LARGEST_RATIO: usize = 1 << 20;
-const NEVER_BY_AGE: u32 = 16;
 
 pub(super) fn from_flags(flags: &Flags) -> Config {
     let number = |flag: Flag<u64>| flags.get(flag) as usize;
@@ -32,11 +31,7 @@ pub(super) fn from_flags(flags: &Flags) -> Config {
         time_ratio: stated(flag::GCTimeRatio),
         min_free_percent: stated(flag::MinHeapFreeRatio),
         max_free_percent: stated(flag::MaxHeapFreeRatio).filter(|&percent| percent < 100),
-        max_tenuring_threshold: match (flags.get(flag::AlwaysTenure), flags.get(flag::NeverTenure)) {
-            (true, _) => 0,
-            (_, true) => NEVER_BY_AGE,
-            _ => number(flag::MaxTenuringThreshold) as u32,
-        },
+        max_tenuring_threshold: number(flag::MaxTenuringThreshold) as u32,
         target_survivor_percent: number(flag::TargetSurvivorRatio),
         pretenure_threshold: stated_size(flag::PretenureSizeThreshold),
         handle_promotion_failure: flags.get(flag::HandlePromotionFailure),
@@ -49,7 +44,7 @@ pub(super) fn from_flags(flags: &Flags) -> Config {
             time_percent: number(flag::GCTimeLimit),
             free_percent: number(flag::GCHeapFreeLimit),
         }),
-        huge_pages: !flags.is_user_set(flag::UseTransparentHugePages) || flags.get(flag::UseTransparentHugePages),
+        huge_pages: flags.get(flag::UseTransparentHugePages),
         pretouch: flags.get(flag::AlwaysPreTouch),
     }
 }
