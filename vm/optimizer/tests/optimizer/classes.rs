@@ -13,11 +13,12 @@ static JDK: LazyLock<PathBuf> = LazyLock::new(|| {
     javac.expect("a JDK is installed").ancestors().nth(2).unwrap().to_owned()
 });
 
-static MODULES: LazyLock<Vec<u8>> = LazyLock::new(|| std::fs::read(JDK.join("lib/modules")).unwrap());
+pub static IMAGE: LazyLock<Image<'static>> =
+    LazyLock::new(|| Image::new(std::fs::read(JDK.join("lib/modules")).unwrap().leak()).unwrap());
 
 static SAMPLES: LazyLock<FxHashMap<Vec<u8>, Vec<u8>>> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/optimizer/Samples.java");
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../optimizer/tests/optimizer/Samples.java");
     let status =
         Command::new(JDK.join("bin/javac")).args(["-Xlint:all", "-Werror", source, "-d"]).arg(folder.path()).status();
     assert!(status.unwrap().success());
@@ -29,17 +30,6 @@ pub fn find(name: &[u8]) -> Option<&'static [u8]> {
     if !name.contains(&b'/') {
         return SAMPLES.get(name).map(Vec::as_slice);
     }
-    let bytes = Image::new(&MODULES).unwrap().find_class(b"java.base", name).unwrap()?;
+    let bytes = IMAGE.find_class(b"java.base", name).unwrap()?;
     Some(bytes.into_owned().leak())
-}
-
-/// The names of the classes of `java.base` that start with `prefix`, in order.
-pub fn library(prefix: &str) -> Vec<Vec<u8>> {
-    let image = Image::new(&MODULES).unwrap();
-    let paths =
-        image.locations().map(Result::unwrap).filter(|entry| entry.module == b"java.base").map(|entry| entry.path());
-    let mut names: Vec<_> = paths.filter_map(|path| path.strip_suffix(b".class").map(<[u8]>::to_vec)).collect();
-    names.retain(|name| name.starts_with(prefix.as_bytes()) && name.contains(&b'/'));
-    names.sort();
-    names
 }

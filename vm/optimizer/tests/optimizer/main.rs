@@ -1,7 +1,6 @@
 //! What each optimisation must and must not do. `INSTA_UPDATE=always` refreshes the snapshots.
 
 mod classes;
-mod library;
 mod pretend;
 
 use merapi_optimizer::ir::{Reason, VectorUnit};
