@@ -64,7 +64,7 @@ fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
 
 pub fn command(executable: &Path) -> Command {
     let mut command = Command::new(executable);
-    for variable in ["CLASSPATH", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS", "MERAPI_CACHE"] {
+    for variable in ["CLASSPATH", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"] {
         command.env_remove(variable);
     }
     command.env("MERAPI_JDK", &*JDK).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).timeout(TIMEOUT);
@@ -106,9 +106,30 @@ fn expected(program: &'static [&'static str]) -> Observed {
 /// Asserts that `program`, a main class with its options and arguments, does on Merapi under `mode` what it does on
 /// HotSpot, where it must exit with `code`.
 pub fn assert_same_as_hotspot(mode: &[&str], program: &'static [&'static str], code: i32) {
+    assert_same_on(merapi(), mode, program, code);
+}
+
+/// The same with the cache off, then empty, then as it fills, and last with all that it holds checked.
+pub fn assert_same_through_cache(program: &'static [&'static str], code: i32) {
+    let cache = tempfile::TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let java = || {
+        let mut java = merapi();
+        java.env("MERAPI_CACHE", cache.path());
+        java
+    };
+    assert_same_on(java(), &["-Xshare:off"], program, code);
+    assert_same_on(java(), &[], program, code);
+    // Only a run without `EXPORTS` saves the boot layer.
+    java().arg("-version").assert().success();
+    for mode in [&[][..], &[], &["-XX:+VerifyAOTCache"]] {
+        assert_same_on(java(), mode, program, code);
+    }
+}
+
+fn assert_same_on(java: Command, mode: &[&str], program: &'static [&'static str], code: i32) {
     let expected = expected(program);
     assert_eq!(expected.status.code(), Some(code), "on HotSpot: {}", expected.stderr);
-    let actual = observe(merapi(), mode, program);
+    let actual = observe(java, mode, program);
     let text = |run: &Observed| format!("{}{}\n{}\n", run.stdout, run.stderr, run.status);
     let (expected_text, actual_text) = (text(&expected), text(&actual));
     let difference = similar::TextDiff::from_lines(&expected_text, &actual_text);

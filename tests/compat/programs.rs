@@ -9,7 +9,10 @@ macro_rules! programs {
                 if *crate::harness::RELEASE < $since {
                     return eprintln!("left out: this program needs JDK {}", $since);
                 }
-                crate::harness::assert_same_as_hotspot(mode, &$program, $code);
+                match mode {
+                    [] => crate::harness::assert_same_through_cache(&$program, $code),
+                    _ => crate::harness::assert_same_as_hotspot(mode, &$program, $code),
+                }
             }
 
             super::in_every_mode!(check);

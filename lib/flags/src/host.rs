@@ -3,6 +3,7 @@
 use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::thread;
 
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
@@ -29,15 +30,25 @@ pub struct Host {
     pub library_path: Option<OsString>,
 }
 
+/// Without /proc there is nothing to go by, and a modest machine is assumed.
+static MEMORY: LazyLock<(u64, Option<u64>)> = LazyLock::new(|| detect_memory().unwrap_or((4 << 30, None)));
+
 impl Host {
+    /// Starts the slowest part of [`Self::detect`] on another thread.
+    pub fn anticipate() {
+        // Without the thread, `detect` does the work.
+        let _ = thread::Builder::new().spawn(|| _ = LazyLock::force(&MEMORY));
+    }
+
     pub fn detect() -> Host {
-        // Without /proc there is nothing to go by, and a modest machine is assumed.
-        let (memory, memory_limit) = detect_memory().unwrap_or((4 << 30, None));
+        let address_limit = detect_address_limit();
+        let processors = thread::available_parallelism().map_or(1, |count| count.get() as u32);
+        let (memory, memory_limit) = *MEMORY;
         Host {
             memory,
             memory_limit,
-            address_limit: detect_address_limit(),
-            processors: thread::available_parallelism().map_or(1, |count| count.get() as u32),
+            address_limit,
+            processors,
             java_home: None,
             ignores_unrecognized: false,
             tool_options: env::var_os("JAVA_TOOL_OPTIONS"),

@@ -74,8 +74,6 @@ fn a_full_disk_loses_only_what_could_not_be_saved() {
     assert!(run_within(4, &[]).log.contains("Could not write") && site.entries().is_empty());
     // Now the entry fits, but not the boot image.
     let runs = [(); 3].map(|()| run_within(1000, &[]));
-    assert!(
-        runs[2].log.contains("Could not write") && !runs[2].is_cold() && !runs[2].log.contains("Using a boot image")
-    );
+    assert!(runs[2].log.contains("Could not write") && !runs[2].is_cold() && !runs[2].has_boot_image());
     assert!(site.entries().iter().all(|file| is_finished(file)));
 }

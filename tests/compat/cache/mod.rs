@@ -69,12 +69,19 @@ impl Run {
     }
 
     fn has_boot_image(&self) -> bool {
-        self.log.contains("Using a boot image") && self.log.contains("Using a boot layer")
+        self.log.contains("Using a boot image")
+    }
+
+    fn has_boot_layer(&self) -> bool {
+        self.log.contains("Using a boot layer")
     }
 
     /// Whether nothing at all came from the cache.
     fn is_cold(&self) -> bool {
-        self.count(r"Classes: (\d+) of") == 0 && self.installed() == 0 && !self.has_boot_image()
+        self.count(r"Classes: (\d+) of") == 0
+            && self.installed() == 0
+            && !self.has_boot_image()
+            && !self.has_boot_layer()
     }
 
     fn unread(&self) -> u32 {
@@ -102,7 +109,7 @@ impl Site {
         let is_warm = |_| {
             let run = site.run(&["-Dlinger=500"], &[]);
             assert_eq!(run.stdout, expected(4, 3, 100));
-            run.installed() > 0 && run.unread() == 1 && run.has_boot_image()
+            run.installed() > 0 && run.unread() == 1 && run.has_boot_image() && run.has_boot_layer()
         };
         assert!((0..20).any(is_warm), "the cache is never used");
         site
@@ -169,6 +176,41 @@ fn a_new_program_starts_from_the_boot_of_another() {
     let [_, third] = ["main:a.jar", "main:b.jar"].map(|class_path| site.run(&["-cp", class_path], &[]));
     assert_eq!(third.stdout, expected(4, 3, 7));
     assert!(third.has_boot_image(), "{}", third.log);
+}
+
+#[test]
+fn lambdas_and_their_forms_are_generated_once() {
+    let site = Site::new();
+    let generated = |flags: &[&str]| {
+        let run = site.run(&[&["-Dlambdas", "-Xlog:class+load:stderr"], flags].concat(), &[]);
+        assert_eq!(run.stdout, format!("1.5 2 c\n{}", expected(4, 3, 100)));
+        [r"Subject\$\$Lambda", r"LambdaForm\$DMH"].map(|name| {
+            let loads = Regex::new(&format!(r"{name}.* source: (.*)")).unwrap();
+            loads.captures_iter(&run.log).filter(|load| &load[1] != "the cache").count()
+        })
+    };
+    assert!(generated(&[]).iter().all(|&count| count > 0));
+    assert_eq!(generated(&[]), [0, 0]);
+    assert!(generated(&["-XX:+VerifyAOTCache"]).iter().all(|&count| count > 0));
+}
+
+#[test]
+fn a_saved_boot_layer_follows_the_command_line() {
+    let site = Site::warm();
+    let describe = |flags: &[&str]| {
+        let [warm, off] =
+            [&[][..], &["-Xshare:off"]].map(|mode| site.run(&[&["-Dmodules"], mode, flags].concat(), &[]));
+        assert_eq!(warm.stdout, off.stdout, "{flags:?}");
+        warm
+    };
+    let plain = describe(&[]);
+    let opened = describe(&["--add-opens=java.base/java.lang=ALL-UNNAMED", "--add-reads=java.xml=java.sql"]);
+    assert!(plain.has_boot_layer() && opened.has_boot_layer());
+    assert_ne!(plain.stdout, opened.stdout);
+    assert_eq!(describe(&[]).stdout, plain.stdout);
+    for option in ["--add-modules=java.se", "--limit-modules=java.sql"] {
+        (0..2).for_each(|_| assert_ne!(describe(&[option]).stdout, plain.stdout));
+    }
 }
 
 #[test]
@@ -284,7 +326,11 @@ fn an_ahead_of_time_file_works_elsewhere_and_replaces_no_other_file() {
     fs::copy(site.path("app.aot"), elsewhere.path("app.aot")).unwrap();
     let run = elsewhere.run(&["-XX:AOTCache=app.aot"], &[]);
     assert_eq!(run.stdout, expected(4, 3, 100));
-    assert!(run.installed() > 0 && run.has_boot_image() && !elsewhere.path("cache").exists(), "{}", run.log);
+    assert!(
+        run.installed() > 0 && run.has_boot_image() && run.has_boot_layer() && !elsewhere.path("cache").exists(),
+        "{}",
+        run.log
+    );
 
     fs::write(site.path("other.jsa"), "another VM's archive").unwrap();
     let run = site.run(&["-XX:SharedArchiveFile=other.jsa", "-XX:ArchiveClassesAtExit=other.jsa"], &[]);

@@ -5,13 +5,13 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::thread::JoinHandle;
+use std::sync::mpsc::{self, Receiver, Sender};
 
 use merapi_flags::{flag, log};
 use merapi_runtime::loading::boot_path;
 use merapi_runtime::loading::preloading::{self, Planned};
 use merapi_runtime::metadata::metaspace;
-use merapi_runtime::{ClassRef, JavaResult, Loader, Thread, hooks, options};
+use merapi_runtime::{ClassRef, JavaResult, Loader, Thread, hooks, known, options};
 use merapi_store::{Builder, Entry, Key, Piece};
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
@@ -27,6 +27,8 @@ const IMAGE: &str = "boot image";
 const MODULE_BUILDERS: &[u8] = b"jdk/internal/module/SystemModules$";
 /// Every run pays for all of the image, so it is limited, to the classes that were loaded first.
 const MAX_CLASSES: usize = 3000;
+/// About how many classes any program loads before its `main`.
+const BOOT_CLASSES: usize = 550;
 /// More than the largest image takes.
 const MAX_SIZE: u64 = 20 << 20;
 /// A plan is replaced once a run has used more than it names, by one part in this many.
@@ -38,9 +40,11 @@ struct Image {
     memory: Vec<Range<u32>>,
     contents: Piece,
     fingerprint: Key,
+    /// Where the files of the first classes lie in the JDK's image, and their sizes.
+    boot_class_files: Vec<(u32, u32)>,
 }
 
-static COPIER: Mutex<Option<JoinHandle<Option<Vec<u32>>>>> = Mutex::new(None);
+static COPIED: Mutex<Option<Receiver<Vec<u32>>>> = Mutex::new(None);
 /// How many classes came from the image.
 static RESTORED: AtomicUsize = AtomicUsize::new(0);
 /// Whether the plan turned out not to fit the entry's placements.
@@ -71,14 +75,26 @@ fn with_image<R>(read: impl FnOnce(&Entry, Image) -> Option<R>) -> Option<R> {
     crate::with_shared(saved_plan()?.1.key(), |file| read(file, file.value(file.section(IMAGE)?)?))
 }
 
-/// Starts copying the image into place, on another processor while this one generates the interpreter.
-pub(crate) fn restore() {
+/// Makes [`preload`] wait until the sender is used or dropped.
+pub(crate) fn expect_restored() -> Option<Sender<Vec<u32>>> {
     if let Some(reason) = objection() {
-        return log::info!([Aot], "Not using a boot image: {reason}");
+        log::info!([Aot], "Not using a boot image: {reason}");
+        return None;
     }
-    if saved_plan().is_some() && !crate::is_verifying() {
-        *COPIER.lock() = std::thread::Builder::new().name("Cache Reader".to_owned()).spawn(|| with_image(copy)).ok();
-    }
+    let (sender, receiver) = saved_plan().filter(|_| !crate::is_verifying()).map(|_| mpsc::channel())?;
+    *COPIED.lock() = Some(receiver);
+    Some(sender)
+}
+
+/// Copies the image into place, while the main thread generates the interpreter. Returns the files of the classes that
+/// the boot will need.
+pub(crate) fn restore(copied: Option<Sender<Vec<u32>>>) -> Option<Vec<&'static [u8]>> {
+    let copied = copied?;
+    with_image(|file, image| {
+        let class_file = |&(start, size): &(u32, u32)| &boot_path::image_bytes()[start as usize..][..size as usize];
+        let class_files = image.boot_class_files.iter().map(class_file).collect();
+        copied.send(copy(file, image)?).ok().map(|()| class_files)
+    })
 }
 
 /// Returns the addresses of the image's classes.
@@ -95,7 +111,7 @@ fn copy(file: &Entry, image: Image) -> Option<Vec<u32>> {
 
 /// Makes the restored classes the boot loader's, or else carries out the plan.
 pub(crate) fn preload(thread: &mut Thread) -> JavaResult<()> {
-    if let Some(addresses) = COPIER.lock().take().and_then(|copier| copier.join().ok()?) {
+    if let Some(addresses) = COPIED.lock().take().and_then(|copied| copied.recv().ok()) {
         log::info!([Aot], "Using a boot image of {} classes", addresses.len());
         RESTORED.store(addresses.len(), Relaxed);
         // SAFETY: the image's key, and `objection`, say that this run is like the one that made it.
@@ -125,8 +141,12 @@ pub(crate) fn preload(thread: &mut Thread) -> JavaResult<()> {
     let contents = preloaded.memory.iter().map(memory).collect::<Vec<_>>().concat();
     let add_image = |builder: &mut Builder| {
         let classes = preloaded.classes.iter().map(|class| class.address()).collect();
-        let image = Image { classes, memory: preloaded.memory.clone(), contents: builder.add(&contents), fingerprint };
-        builder.add_section(IMAGE, &image);
+        let files = preloaded.classes.iter().take(BOOT_CLASSES).filter_map(|class| {
+            Some((boot_path::image_bytes().element_offset(class.bytes().first()?)? as u32, class.bytes().len() as u32))
+        });
+        let (memory, contents) = (preloaded.memory.clone(), builder.add(&contents));
+        builder
+            .add_section(IMAGE, &Image { classes, memory, contents, fingerprint, boot_class_files: files.collect() });
     };
     saving::write_shared(piece.key(), format!("({} classes of java.base)", preloaded.classes.len()), &add_image);
     Ok(())
@@ -150,7 +170,8 @@ pub(crate) fn eligible_classes(count: usize) -> Option<Vec<ClassRef>> {
             && admitted.insert(class)
     });
     classes.truncate(MAX_CLASSES);
-    Some(classes)
+    // The classes of a compressed JDK do not lie in its image.
+    admitted.contains(&known::OBJECT.get()).then_some(classes)
 }
 
 fn size_of_plan(classes: &[ClassRef]) -> usize {

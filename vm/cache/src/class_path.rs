@@ -225,6 +225,9 @@ impl Participant for Recorder {
     }
 
     fn save(&self, _: &Thread, builder: &mut Builder) {
+        if crate::cache().is_first_run && !crate::saving::has_saved() {
+            return;
+        }
         let still_true = SAVED.files.rows().filter(|(_, saved)| (saved.jar as usize) < SAVED.path.len());
         let mut order = search_order();
         let path: Vec<Element> = order.iter().map(|(element, _)| element.clone()).collect();

@@ -92,8 +92,10 @@ pub(crate) fn count_at_boot() -> Option<usize> {
 
 /// Takes the block of a class that has been restored there.
 pub(crate) fn claim_for(class: ClassRef) {
-    let placement = CLASSES.get().and_then(|classes| classes.claim(class.key()));
-    assert!(placement.is_some_and(|it| it.address == class.address()), "a plan fits its entry's placements");
+    let classes = CLASSES.get().expect("the cache is on");
+    let index =
+        classes.placements.find(class.key()).find(|&it| classes.placements.values()[it].address == class.address());
+    classes.claim_row(index.expect("a plan fits its entry's placements"));
 }
 
 /// Writes the placements of an entry that knows only these classes, all of which are new in this run.
@@ -121,6 +123,14 @@ impl Classes {
         })
     }
 
+    fn claim_row(&self, index: usize) -> Option<Placement> {
+        let Row { address, size, supertype_place } = self.placements.values()[index];
+        (!self.claimed[index].swap(true, Relaxed)).then(|| {
+            self.claimed_bytes.fetch_add(size as usize, Relaxed);
+            Placement { address, size, supertype_place }
+        })
+    }
+
     fn log(&self) {
         let restored = || self.claimed.iter().filter(|claimed| claimed.load(Relaxed)).count();
         let (known, new) = (self.claimed.len(), self.learnt.lock().placements.len());
@@ -135,10 +145,7 @@ impl Classes {
 
 impl Archive for Classes {
     fn claim(&self, key: Key) -> Option<Placement> {
-        let index = self.placements.find(key).find(|&index| !self.claimed[index].swap(true, Relaxed))?;
-        let Row { address, size, supertype_place } = self.placements.values()[index];
-        self.claimed_bytes.fetch_add(size as usize, Relaxed);
-        Some(Placement { address, size, supertype_place })
+        self.placements.find(key).find_map(|index| self.claim_row(index))
     }
 
     fn preload(&self, thread: &mut Thread) -> JavaResult<()> {

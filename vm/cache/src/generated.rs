@@ -48,7 +48,7 @@ pub fn keep(key: Key, class: ClassRef) {
     match saved(key) {
         Some(saved) if without_name(saved) == without_name(class.bytes()) => {}
         Some(_) => merapi_runtime::fatal(&format!("the cache has another class file for {}", *class)),
-        None => drop(LEARNT.lock().insert(key, class.bytes().into())),
+        None => _ = LEARNT.lock().entry(key).or_insert_with(|| class.bytes().into()),
     }
 }
 

@@ -8,6 +8,7 @@ pub mod boot_layer;
 mod class_path;
 mod classes;
 pub mod generated;
+mod housekeeping;
 mod identity;
 mod object_graph;
 mod saving;
@@ -38,6 +39,9 @@ struct Cache {
     jdk_key: Key,
     key: Key,
     entry: Option<Entry>,
+    /// Whether the automatic cache had no entry of the program's own. It may never run again, so it is spared the
+    /// dearer kinds of saving.
+    is_first_run: bool,
 }
 
 static CACHE: OnceLock<Cache> = OnceLock::new();
@@ -67,8 +71,10 @@ impl Cache {
             let folder = Folder::locate().map_err(|error| error.to_string())?;
             let jdk_key = key_of((identity::of_installed_jdk()?, identity::of_options()));
             let key = key_of((jdk_key, identity::of_program()));
-            let entry = [key, jdk_key].into_iter().find_map(|key| report(&folder.path_of(key), folder.open(key)));
-            return Ok(Self { destination: Destination::Folder(folder), jdk_key, key, entry });
+            let open = |key| report(&folder.path_of(key), folder.open(key));
+            let own = open(key);
+            let (is_first_run, entry) = (own.is_none(), own.or_else(|| open(jdk_key)));
+            return Ok(Self { destination: Destination::Folder(folder), jdk_key, key, entry, is_first_run });
         }
         let key = key_of((identity::of_jdk()?, identity::of_options()));
         let entry = input.map(PathBuf::from).and_then(|path| report(&path, Entry::open(&path, key)));
@@ -79,7 +85,7 @@ impl Cache {
             Some(path) => Destination::File(std::path::absolute(path).map_err(|error| error.to_string())?),
             None => Destination::Nowhere,
         };
-        Ok(Self { destination, jdk_key: key, key, entry })
+        Ok(Self { destination, jdk_key: key, key, entry, is_first_run: false })
     }
 }
 
@@ -96,7 +102,7 @@ pub fn start() {
     classes::start();
     add_participant(&boot_image::Planner);
     add_participant(&generated::Keeper);
-    boot_image::restore();
+    housekeeping::start();
 }
 
 /// The library has set up its boot layer, and has run nothing else yet.

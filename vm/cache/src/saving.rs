@@ -4,8 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::{fs, io};
 
 use merapi_flags::log;
@@ -16,8 +16,7 @@ use parking_lot::Mutex;
 
 use crate::{Destination, boot_image, boot_layer, classes, identity};
 
-const FIRST_INTERVAL: Duration = Duration::from_secs(5);
-const INTERVAL_GROWTH: u32 = 3;
+const WRITER_STACK_SIZE: usize = 512 << 10;
 const PRIVATE: u32 = 0o600;
 /// An ahead-of-time file is meant to be read by other users.
 const READABLE: u32 = 0o644;
@@ -37,6 +36,7 @@ pub trait Participant: Sync {
 /// Also held while saving.
 static PARTICIPANTS: Mutex<Vec<&'static dyn Participant>> = Mutex::new(Vec::new());
 static COMPLETION: Mutex<Option<io::Result<Builder>>> = Mutex::new(None);
+static HAS_BOOTED: AtomicBool = AtomicBool::new(false);
 static HAS_SAVED: AtomicBool = AtomicBool::new(false);
 
 pub fn add_participant(participant: &'static dyn Participant) {
@@ -45,17 +45,17 @@ pub fn add_participant(participant: &'static dyn Participant) {
 
 /// Arranges for saving, once the VM has booted.
 pub fn start_saving() {
-    if !crate::is_recording() {
-        return;
+    if crate::is_recording() {
+        shutdown::at_exit(save_at_exit);
+        HAS_BOOTED.store(true, Release);
     }
-    shutdown::at_exit(save_at_exit);
-    // Without the thread, the program still saves at exit.
-    let _ = lifecycle::spawn_internal("Cache Writer", 512 << 10, |thread| {
-        for interval in std::iter::successors(Some(FIRST_INTERVAL), |interval| interval.checked_mul(INTERVAL_GROWTH)) {
-            thread.blocked(|| std::thread::sleep(interval));
-            thread.scope(|thread| save(thread));
-        }
-    });
+}
+
+pub(crate) fn save_in_background() {
+    if HAS_BOOTED.load(Acquire) {
+        // Without the thread, the program still saves at exit.
+        let _ = lifecycle::spawn_internal("Cache Writer", WRITER_STACK_SIZE, |thread| save(thread));
+    }
 }
 
 pub(crate) fn has_saved() -> bool {

@@ -14,4 +14,5 @@ pub fn prepare_while_single_threaded() {
     // By default the C heap of each thread but the first grows by one page at a time, with a system call for each.
     // SAFETY: this only tunes the allocator.
     unsafe { libc::mallopt(libc::M_TOP_PAD, 1 << 20) };
+    merapi_flags::Host::anticipate();
 }

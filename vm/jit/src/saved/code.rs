@@ -161,8 +161,7 @@ fn try_version(thread: &mut Thread, body: BodyRef, osr_bci: Option<u32>, index: 
     if merapi_cache::is_verifying() {
         let recorder = Recorder::repeating(&query, entry.bytes(advice)?);
         let afresh = thread.blocked(|| compiler::compile_again(&query, &recorder, label));
-        let encode = |code: &MachineCode| merapi_cache::encode(&(&code.bytes, &code.relocations, &code.referents));
-        if afresh.is_none_or(|afresh| encode(&afresh) != encode(&machine)) {
+        if afresh.is_none_or(|afresh| merapi_cache::encode(&afresh) != merapi_cache::encode(&machine)) {
             merapi_runtime::fatal(&format!(
                 "the cache's code for {} differs from what compiling gives",
                 *body.method()

@@ -99,7 +99,7 @@ exports! {
         let plain = Definition::new(lookup.loader(), name.map(CStr::to_bytes), bytes);
         let class = define::define(thread, &Definition { protection_domain, source, hidden, class_data, ..plain })?;
         if hidden.is_some() {
-            generated::note_defined(lookup, class, class_data.is_some());
+            generated::note_defined(thread, lookup, class, class_data.is_some());
         }
         if initializes { linking::initialize(thread, class) } else { linking::link(thread, class) }?;
         Ok(class)

@@ -1,0 +1,51 @@
+//! The cache's own thread. It helps the boot along, and then wakes at growing intervals.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use merapi_runtime::gc;
+use merapi_runtime::loading::boot_path;
+
+use crate::{boot_image, saving};
+
+const STACK_SIZE: usize = 256 << 10;
+const FIRST_INTERVAL: Duration = Duration::from_millis(50);
+const INTERVAL_GROWTH: u32 = 3;
+/// A server may be killed, so from this interval on the entry is saved too.
+const SAVING_INTERVAL: Duration = Duration::from_secs(4);
+/// About what any program allocates before its `main`.
+const BOOT_ALLOCATION: usize = 384 << 10;
+
+/// Without the thread there is no boot image, and the program saves only at exit.
+pub(crate) fn start() {
+    let restored = boot_image::expect_restored();
+    let _ = std::thread::Builder::new().name("Cache Keeper".to_owned()).stack_size(STACK_SIZE).spawn(move || {
+        if let Some(class_files) = boot_image::restore(restored) {
+            let eden = gc::heap().usage().eden;
+            // SAFETY: populating changes no contents.
+            unsafe { libc::madvise(eden.start as _, eden.capacity.min(BOOT_ALLOCATION), libc::MADV_POPULATE_WRITE) };
+            // The main thread reads these as it initialises the classes, and is spared the page faults.
+            class_files
+                .iter()
+                .flat_map(|file| [file.first(), file.last()])
+                .for_each(|byte| _ = black_box(byte.copied()));
+        }
+        for interval in std::iter::successors(Some(FIRST_INTERVAL), |interval| interval.checked_mul(INTERVAL_GROWTH)) {
+            std::thread::sleep(interval);
+            release_pages();
+            if interval >= SAVING_INTERVAL {
+                saving::save_in_background();
+            }
+        }
+    });
+}
+
+/// Most of what a warm run maps of its entry and of the JDK's image is read once, or only lies beside what is read.
+fn release_pages() {
+    if let Some(entry) = crate::entry().filter(|_| !crate::cache().is_first_run) {
+        entry.release_pages();
+        let image = boot_path::image_bytes();
+        // SAFETY: the mapping is of a file that never changes, so its contents stay as they are.
+        unsafe { libc::madvise(image.as_ptr() as _, image.len(), libc::MADV_DONTNEED) };
+    }
+}
