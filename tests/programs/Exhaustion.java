@@ -70,6 +70,10 @@ public class Exhaustion {
         }
     }
 
+    static synchronized int descend(int depth) {
+        return depth == 0 ? 0 : descend(depth - 1) + 1;
+    }
+
     static Object fill(int size) {
         Object[] chain = null;
         while (true) {
@@ -82,6 +86,9 @@ public class Exhaustion {
         Thread small = new Thread(null, Exhaustion::overflow, "small", 300_000);
         small.start();
         small.join();
+        Thread large = new Thread(null, () -> once(() -> descend(600_000)), "large", 200 << 20);
+        large.start();
+        large.join();
         // The library generates an accessor on the sixteenth call, long before the stack ends.
         once(() -> thrown(Exhaustion::reflective));
 

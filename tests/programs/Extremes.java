@@ -10,6 +10,7 @@ import org.objectweb.asm.ClassWriter;
 import org.objectweb.asm.Label;
 import org.objectweb.asm.MethodVisitor;
 import org.objectweb.asm.Opcodes;
+import support.Check;
 import support.Loader;
 
 /** Runs methods near the limits of the class-file format: huge frames, deep stacks, long jumps and many arguments. */
@@ -140,6 +141,15 @@ public class Extremes implements Opcodes {
         code.visitMethodInsn(INVOKESTATIC, NAME, "takeMany", MANY, false);
     }
 
+    /** With its receiver the call has 256 slots, so it verifies but does not link. */
+    static void passTooMany(MethodVisitor code) {
+        code.visitInsn(ACONST_NULL);
+        for (int argument = 0; argument < 255; argument++) {
+            code.visitVarInsn(ILOAD, 0);
+        }
+        code.visitMethodInsn(INVOKEVIRTUAL, "java/lang/Object", "absent", "(" + "I".repeat(255) + ")J", false);
+    }
+
     static void takeMany(MethodVisitor code) {
         int[] loads = {ILOAD, DLOAD, ALOAD, FLOAD, LLOAD};
         String[][] boxes = {{"Integer", "I"}, {"Double", "D"}, null, {"Float", "F"}, {"Long", "J"}};
@@ -201,5 +211,7 @@ public class Extremes implements Opcodes {
         repeat(generate(0, code -> longJumps(code, 1)), 9);
         repeat(generate(0, code -> longJumps(code, 662)), 9);
         repeat(generate(0, Extremes::passMany), 5);
+        MethodHandle tooMany = generate(0, Extremes::passTooMany);
+        Check.hot(() -> Check.thrown(() -> tooMany.invoke(1)));
     }
 }

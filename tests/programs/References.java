@@ -7,6 +7,7 @@ import java.lang.ref.Reference;
 import java.lang.ref.ReferenceQueue;
 import java.lang.ref.SoftReference;
 import java.lang.ref.WeakReference;
+import java.util.List;
 import java.util.Objects;
 import java.util.Random;
 import java.util.concurrent.Semaphore;
@@ -77,7 +78,16 @@ public class References {
         } while (!done.tryAcquire(50, TimeUnit.MILLISECONDS));
     }
 
+    /** Until a method is optimised, a variable that is never read again still keeps its object. */
+    static Object[] heldByVariables(Object parameter) {
+        Object local = new Object();
+        List<Reference<Object>> references = List.of(new WeakReference<>(parameter), new WeakReference<>(local));
+        System.gc();
+        return references.stream().map(it -> it.get() != null).toArray();
+    }
+
     public static void main(String[] args) throws Exception {
+        once(() -> heldByVariables(new Object()));
         ReferenceQueue<Object> queue = new ReferenceQueue<>();
         Object strong = new Object();
         Reference<Object> kept = new WeakReference<>(strong, queue);

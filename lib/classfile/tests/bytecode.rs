@@ -55,19 +55,19 @@ fn a_loop_has_a_header_and_keeps_its_locals_live() {
     let depths = StackDepths::new(no_pool(), code, &graph);
     assert_eq!([4, 5, 7, 8].map(|bci| depths.at(bci)), [Some(2), None, Some(0), None]);
     let liveness = Liveness::new(code, &graph);
-    let live = |bci| liveness.at(code, &graph, bci).iter().collect::<Vec<_>>();
+    let live = |bci| liveness.at_entry(graph.block_at(bci)).iter().collect::<Vec<_>>();
     assert_eq!([0, 4, 7].map(live), [vec![0], vec![0, 1], vec![]]);
 }
 
 #[test]
-fn a_reference_counts_while_a_handler_may_read_it() {
+fn a_reference_counts_whether_or_not_it_is_read_again() {
     let body = body(&[LCONST_0, ALOAD_1, DUP_X2, ASTORE_0, NOP, RETURN, ALOAD_0, ARETURN], &[[0, 5, 6]]);
     let maps = ReferenceMaps::compute(no_pool(), Code::new(&body), b"([I)V", false);
     let at = |bci| (maps.at(bci).locals().collect(), maps.at(bci).stack().collect(), maps.at(bci).stack_depth());
     assert_eq!(at(1), (vec![0, 1], vec![], 2));
-    assert_eq!(at(3), (vec![0], vec![0, 3], 4));
-    assert_eq!(at(5), (vec![], vec![0], 3));
-    assert_eq!(at(6), (vec![0], vec![0], 1));
+    assert_eq!(at(3), (vec![0, 1], vec![0, 3], 4));
+    assert_eq!(at(5), (vec![0, 1], vec![0], 3));
+    assert_eq!(at(6), (vec![0, 1], vec![0], 1));
 }
 
 /// Two calls of a subroutine that skips `size` bytes.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use merapi_classfile::analysis::ReferenceMaps;
 use merapi_layout::meta::{AtomicMeta, Meta, MetaSlice};
 use merapi_layout::thread::UNCHECKED_FRAME_SIZE;
-use merapi_runtime::{BodyRef, debugging};
+use merapi_runtime::BodyRef;
 
 use crate::profile::Profile;
 use crate::{frame, interpreter};
@@ -85,8 +85,7 @@ impl BodyData {
             return known.slots.get();
         }
         let (method, arena) = (body.method(), body.class().arena());
-        let compute = if debugging::is_possible() { ReferenceMaps::with_dead_locals } else { ReferenceMaps::compute };
-        let maps = compute(body.pool(), body.code(), method.descriptor(), method.is_static());
+        let maps = ReferenceMaps::compute(body.pool(), body.code(), method.descriptor(), method.is_static());
         let map = maps.at(bci);
         let stack = map.stack().map(|slot| slot + usize::from(body.head.max_locals));
         let slots = arena.copy(&map.locals().chain(stack).map(|slot| slot as u32).collect::<Vec<_>>());

@@ -73,15 +73,11 @@ impl Liveness {
     }
 
     /// Calls `visit` with each bci in `block`, last first, and the locals that are live before that instruction.
-    pub fn walk_backwards(&self, code: Code<'_>, block: &Block, visit: impl FnMut(u32, &Bits)) {
-        self.walk_back_to(code, block, block.start, visit);
-    }
-
-    fn walk_back_to(&self, code: Code<'_>, block: &Block, first: u32, mut visit: impl FnMut(u32, &Bits)) -> Bits {
+    pub fn walk_backwards(&self, code: Code<'_>, block: &Block, mut visit: impl FnMut(u32, &Bits)) {
         let in_handlers = self.union(&block.handlers);
         let mut live = self.union(&block.successors);
         live.unite(&in_handlers);
-        let instructions = Instructions::within(code.bytecode(), first..block.end);
+        let instructions = Instructions::within(code.bytecode(), block.range());
         let accesses: smallvec::SmallVec<[_; 16]> = instructions.map(|(bci, each)| (bci, access(each))).collect();
         for (bci, access) in accesses.into_iter().rev() {
             if let Some((slots, reads)) = access {
@@ -89,12 +85,6 @@ impl Liveness {
             }
             visit(bci, &live);
         }
-        live
-    }
-
-    /// The locals that are live before the instruction at `bci`. It takes time in proportion to the block's length.
-    pub fn at(&self, code: Code<'_>, graph: &FlowGraph, bci: u32) -> Bits {
-        self.walk_back_to(code, graph.block(graph.block_at(bci)), bci, |_, _| {})
     }
 }
 

@@ -2,14 +2,15 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Bits, Block, FlowGraph, Liveness, bits};
+use super::{Bits, Block, FlowGraph, bits};
 use crate::{Code, ConstantPool, Instruction, Instructions, Kind, MethodDescriptor};
 
 const UNREACHABLE: u16 = u16::MAX;
 
 /// The references in a method's frame before each of its instructions.
 ///
-/// A local counts only while it is live. A synchronized method's receiver gets no special treatment.
+/// A local counts even if it is never read again. Programs lean on that, as when `main` holds a file's lock or a
+/// configured logger in a variable, since HotSpot's interpreter does the same.
 #[derive(Clone, Debug)]
 pub struct ReferenceMaps {
     /// Two bytes for each bytecode byte: the number of its row, as most instructions share theirs.
@@ -34,7 +35,7 @@ impl<'a> ReferenceMap<'a> {
         self.depth
     }
 
-    /// The locals that hold live references, in ascending order.
+    /// The locals that hold references, in ascending order.
     pub fn locals(self) -> impl Iterator<Item = usize> + use<'a> {
         bits::members(self.locals)
     }
@@ -137,32 +138,18 @@ fn entry_states(pool: ConstantPool<'_>, code: Code<'_>, graph: &FlowGraph, entry
 
 impl ReferenceMaps {
     pub fn compute(pool: ConstantPool<'_>, code: Code<'_>, descriptor: &[u8], is_static: bool) -> Self {
-        Self::counting(0, pool, code, descriptor, is_static)
-    }
-
-    /// For a debugger, which may read a local that no instruction will.
-    pub fn with_dead_locals(pool: ConstantPool<'_>, code: Code<'_>, descriptor: &[u8], is_static: bool) -> Self {
-        Self::counting(u64::MAX, pool, code, descriptor, is_static)
-    }
-
-    /// `dead` is all ones if dead locals count.
-    fn counting(dead: u64, pool: ConstantPool<'_>, code: Code<'_>, descriptor: &[u8], is_static: bool) -> Self {
         let graph = FlowGraph::new(code);
-        let liveness = Liveness::new(code, &graph);
         let entry = State::entry(code, descriptor, is_static);
         let (local_words, stack_words) = (entry.locals.words().len() as u16, entry.stack.words().len() as u16);
 
         let mut row_at = vec![UNREACHABLE; code.bytecode().len()].into_boxed_slice();
         let (mut rows, mut row) = (Vec::new(), Vec::new());
         let mut numbers = FxHashMap::<Vec<u64>, u16>::default();
-        let mut live_words = Vec::new();
         let mut add_block = |block: &Block, mut state: State| {
-            liveness.walk_backwards(code, block, |_, live| live_words.extend_from_slice(live.words()));
             for (bci, instruction) in Instructions::within(code.bytecode(), block.range()) {
-                let live = live_words.drain(live_words.len() - usize::from(local_words)..);
                 row.clear();
                 row.push(state.depth as u64);
-                row.extend(live.zip(state.locals.words()).map(|(live, references)| (live | dead) & references));
+                row.extend_from_slice(state.locals.words());
                 row.extend_from_slice(state.stack.words());
                 row_at[bci as usize] = numbers.get(&row).copied().unwrap_or_else(|| {
                     let number = numbers.len() as u16;

@@ -40,7 +40,6 @@ fn analyse(class: &ClassFile<'_>) -> bool {
                 Instruction::Store(kind, _) => assert_eq!(top_is_reference, kind.is_reference()),
                 Instruction::Return(kind) => {
                     assert!(kind == Kind::Void || top_is_reference == kind.is_reference());
-                    assert!(code.handlers().any(|handler| handler.covers(bci)) || map.locals().next().is_none());
                 }
                 Instruction::GetField(_) | Instruction::ArrayLength | Instruction::Throw => {
                     assert!(top_is_reference);

@@ -33,7 +33,7 @@ impl Local {
         let last = slot.saturating_add(i32::from(kind.slots()) - 1);
         require(slot >= 0 && last < body.head.max_locals.into(), Error::INVALID_SLOT)?;
         // The collector must agree on what the slots hold.
-        let maps = ReferenceMaps::with_dead_locals(body.pool(), body.code(), method.descriptor(), method.is_static());
+        let maps = ReferenceMaps::compute(body.pool(), body.code(), method.descriptor(), method.is_static());
         let is_reference = maps.at(bci).locals().any(|local| (slot..=last).contains(&(local as i32)));
         require(is_reference == kind.is_reference(), Error::TYPE_MISMATCH)?;
         frame.format().local_slot(&frame, last as u16).ok_or(Error::OPAQUE_FRAME)

@@ -25,11 +25,15 @@ pub(super) fn fill(
     }
     let is_primary = has_chain && depth < PRIMARY_SUPERTYPES;
     let mut secondary = Vec::from_iter((!is_primary).then_some(own));
-    let inherited = parent.iter().chain(others).flat_map(|class| class.head.secondary_supertypes.get());
-    secondary.extend(inherited);
+    secondary.extend(parent.iter().flat_map(|class| class.head.secondary_supertypes.get()));
     if !others.is_empty() {
-        let mut seen = FxHashSet::with_capacity_and_hasher(secondary.len(), Default::default());
-        secondary.retain(|&supertype| seen.insert(supertype));
+        let mut seen = FxHashSet::from_iter(secondary.iter().copied());
+        for other in others {
+            // A type that is there already has brought its own supertypes.
+            if !seen.contains(&other.head_pointer()) {
+                secondary.extend(other.head.secondary_supertypes.get().iter().filter(|&&it| seen.insert(it)));
+            }
+        }
     }
 
     for &supertype in secondary.iter().filter(|&&supertype| supertype != own) {

@@ -14,6 +14,8 @@ use crate::{Handle, JavaResult, JavaThread, Thread, exceptions, gc, hooks, known
 
 /// What native code, the runtime and deoptimisation may use below the last Java frame. It is added to `-Xss`.
 pub const SHADOW_ZONE: usize = 128 << 10;
+/// The most that `-Xss` gives. The first thread of a program that embeds the VM may have a stack without limit.
+const LARGEST_STACK_SIZE: usize = 1 << 30;
 const DEFAULT_STACK_SIZE: usize = 1 << 20;
 const SMALLEST_STACK_SIZE: usize = 64 << 10;
 const NORMAL_PRIORITY: i32 = 5;
@@ -78,11 +80,13 @@ pub fn of(object: Handle) -> Option<&'static JavaThread> {
     unsafe { (object.read(&known::THREAD_EETOP) as *const JavaThread).as_ref() }
 }
 
-fn register() -> io::Result<&'static JavaThread> {
-    let spare = REGISTRY.lock().spare.pop();
+fn register(stack_size: usize) -> io::Result<&'static JavaThread> {
+    let mut registry = REGISTRY.lock();
+    let spare = registry.spare.iter().rposition(|it| it.suits(stack_size)).map(|index| registry.spare.remove(index));
+    drop(registry);
     Ok(enlist(match spare {
         Some(thread) => thread,
-        None => Box::leak(Box::new(JavaThread::new()?)),
+        None => Box::leak(Box::new(JavaThread::new(stack_size)?)),
     }))
 }
 
@@ -152,7 +156,7 @@ fn own_stack() -> (usize, usize) {
 /// Attaches the calling thread, which has no `java.lang.Thread` until [`give_object`].
 pub fn attach() -> io::Result<Thread> {
     assert!(JavaThread::current().is_none(), "the thread is attached already");
-    Ok(adopt(register()?))
+    Ok(adopt(register(own_stack().1.min(LARGEST_STACK_SIZE))?))
 }
 
 /// Makes the `java.lang.Thread` of an attached thread. Without a name it gets the next `Thread-N`.
@@ -219,7 +223,7 @@ pub fn spawn(thread: &mut Thread, object: Handle, work: impl FnOnce(&mut Thread)
     };
     let name = object.reference(thread, &known::THREAD_NAME).map(|name| strings::to_string(name.get(thread)));
     let builder = std::thread::Builder::new().name(name.unwrap_or_default().replace('\0', " "));
-    let spawned = register().and_then(|child| {
+    let spawned = register(stack_size).and_then(|child| {
         bind_object(child, object, fields::DAEMON.read(object) != 0);
         fields::STATUS.write(object, Status::Runnable as i32);
         builder.stack_size(stack_size.saturating_add(SHADOW_ZONE)).spawn(move || run(adopt(child), work)).inspect_err(
@@ -246,7 +250,7 @@ pub fn spawn_internal(
     stack_size: usize,
     work: impl FnOnce(&mut Thread) + Send + 'static,
 ) -> io::Result<()> {
-    let (builder, child) = (std::thread::Builder::new().name(name.to_owned()), Box::new(JavaThread::new()?));
+    let (builder, child) = (std::thread::Builder::new().name(name.to_owned()), Box::new(JavaThread::new(0)?));
     builder.stack_size(stack_size).spawn(move || run(adopt(enlist(Box::leak(child))), work)).map(drop)
 }
 

@@ -17,7 +17,7 @@ use crate::{ClassRef, Handle, JavaResult, Object, Thrown, exceptions};
 
 /// The address space of a thread's handles and of its lock stack. Only what is used costs memory.
 const HANDLES_SIZE: usize = 16 << 20;
-const LOCK_STACK_SIZE: usize = 4 << 20;
+const SMALLEST_LOCK_STACK_SIZE: usize = 4 << 20;
 /// Native wrappers push their arguments' handles without a check, so checked pushes stop this far from the end.
 const HANDLES_MARGIN: usize = 4 << 20;
 const WORD: usize = size_of::<usize>();
@@ -36,6 +36,7 @@ pub struct JavaThread {
     pub head: ThreadHead,
     /// The lock stack, then the handles.
     stacks: Mapping,
+    lock_stack_size: usize,
     pub(super) stack_limit: Cell<usize>,
     pub(super) requests: AtomicU32,
     /// What `Thread.stop` wants thrown. A root.
@@ -58,10 +59,13 @@ pub struct JavaThread {
 unsafe impl Sync for JavaThread {}
 
 impl JavaThread {
-    pub(super) fn new() -> std::io::Result<Self> {
+    /// Recursion overflows a stack of `stack_size` bytes before it fills the lock stack, as a frame has two words or more.
+    pub(super) fn new(stack_size: usize) -> std::io::Result<Self> {
+        let lock_stack_size = (stack_size / 2).next_multiple_of(WORD).max(SMALLEST_LOCK_STACK_SIZE);
         Ok(Self {
             head: ThreadHead::default(),
-            stacks: Mapping::anywhere(LOCK_STACK_SIZE + HANDLES_SIZE)?,
+            stacks: Mapping::anywhere(lock_stack_size + HANDLES_SIZE)?,
+            lock_stack_size,
             stack_limit: Cell::new(0),
             requests: AtomicU32::new(0),
             stop_exception: AtomicU64::new(0),
@@ -74,6 +78,10 @@ impl JavaThread {
             os_id: AtomicI32::new(0),
             statistics: Statistics::default(),
         })
+    }
+
+    pub(super) fn suits(&self, stack_size: usize) -> bool {
+        self.lock_stack_size >= stack_size / 2
     }
 
     /// Makes the state that of a new thread, which is blocked and holds nothing.
@@ -100,7 +108,7 @@ impl JavaThread {
 
     /// The address of the thread's oldest handle.
     pub fn first_handle(&self) -> usize {
-        self.stacks.start() + LOCK_STACK_SIZE
+        self.stacks.start() + self.lock_stack_size
     }
 
     /// The address of the thread, which is also its `JNIEnv*`.
