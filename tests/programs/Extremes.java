@@ -168,8 +168,8 @@ public class Extremes implements Opcodes {
 
     static MethodHandle generate(int access, Consumer<MethodVisitor> body) throws ReflectiveOperationException {
         ClassWriter writer = new ClassWriter(ClassWriter.COMPUTE_MAXS);
-        // This version needs no stack maps.
-        writer.visit(V1_5, ACC_PUBLIC, NAME, null, "java/lang/Object", null);
+        // This version is checked against stack maps, and has its types inferred where it lacks them.
+        writer.visit(V1_6, ACC_PUBLIC, NAME, null, "java/lang/Object", null);
         method(writer, access, "run", "(I)J", body);
         method(writer, 0, "takeMany", MANY, Extremes::takeMany);
         Class<?> generated =

@@ -176,7 +176,7 @@ impl<E: Environment> Verifier<'_, E> {
         };
         self.check_tag(index, tag)?;
         let (name, descriptor) = self.pool.name_and_type(self.pool.name_and_type_index(index));
-        // Later stages count argument slots in 16 bits. As on HotSpot, a receiver too many fails only on linking.
+        // Later stages count argument slots in 16 bits. As on HotSpot, stack maps let a receiver too many pass.
         let slots =
             || usize::from(MethodDescriptor::new(descriptor).parameter_slots()) + usize::from(kind.has_receiver());
         Err(match kind {
@@ -188,7 +188,9 @@ impl<E: Environment> Verifier<'_, E> {
             InvokeKind::Dynamic if bytes[3..5] != [0, 0] => {
                 self.fail("Third and fourth operand bytes of invokedynamic must be zero")
             }
-            _ if descriptor.len() > 127 && slots() > 255 + usize::from(kind.has_receiver()) => {
+            _ if descriptor.len() > 127
+                && slots() > 255 + usize::from(kind.has_receiver() && self.mode != Mode::Inference) =>
+            {
                 self.fail(format_args!("Signature {} has too many arguments", mutf8::to_string(descriptor)))
             }
             _ if name[0] != b'<' => return Ok(()),

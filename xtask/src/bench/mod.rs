@@ -2,6 +2,7 @@
 
 mod inputs;
 mod measure;
+mod squeeze;
 mod suite;
 
 use std::ffi::OsString;
@@ -22,8 +23,9 @@ Usage: cargo xtask bench [OPTIONS] [WORD...]
 Runs the workloads whose names contain a WORD, or all.
 
   --suite NAME                A file of bench/, without .toml. Default: workloads
-  --size small|large          Default: small, where the suite has that size
+  --size small|large|huge     Default: small, where the suite has that size
   --check                     Compare results once, and time nothing
+  --squeeze                   Compare results in the smallest heap that Merapi can do with
   --runs N                    Timed runs of each side (3)
   --timeout SECONDS           Limit on one run (300)
   --flags 'FLAGS'             Options for Merapi
@@ -55,6 +57,7 @@ struct Options {
     java: Option<PathBuf>,
     reference: Option<PathBuf>,
     trains_reference: bool,
+    squeezes: bool,
     cache: CacheState,
     flags: String,
     reference_flags: String,
@@ -72,6 +75,7 @@ impl Options {
             java: None,
             reference: None,
             trains_reference: false,
+            squeezes: false,
             cache: CacheState::Warm,
             flags: String::new(),
             reference_flags: String::new(),
@@ -81,6 +85,7 @@ impl Options {
                 Long("suite") => options.suite = parser.value()?.string()?,
                 Long("size") => options.size = Some(parser.value()?.string()?),
                 Long("check") => options.runs = 0,
+                Long("squeeze") => (options.squeezes, options.runs) = (true, 0),
                 Long("runs") => options.runs = parser.value()?.parse()?,
                 Long("timeout") => options.timeout = parser.value()?.parse()?,
                 Long("flags") => options.flags = parser.value()?.string()?,
@@ -136,6 +141,17 @@ pub fn run(shell: &Shell, parser: lexopt::Parser) -> Result<()> {
             job.command.extend(suite.arguments(shell, name, size)?);
             anyhow::Ok(Job { varies: suite.varies(name), ..job })
         };
+        if options.squeezes {
+            let expected = Run::measure(shell, &job(1, size)?, options.timeout)?;
+            match squeeze::smallest_heap(shell, &job(0, size)?, &expected, options.timeout) {
+                Ok(mebibytes) => println!("{name}: ok in {mebibytes} MiB"),
+                Err(failure) => {
+                    eprintln!("{name}: {failure:#}");
+                    failed.push(name);
+                }
+            }
+            continue;
+        }
         let is_other = options.cache == CacheState::Other;
         ensure!(!is_other || suite.names("other").contains(&name), "{name} has no other input");
         match compare(shell, [job(0, size)?, job(1, size)?, job(0, if is_other { "other" } else { size })?], &options) {

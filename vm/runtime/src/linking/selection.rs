@@ -144,8 +144,9 @@ pub(super) fn constrain_implementations(thread: &mut Thread, class: ClassRef) ->
         return Ok(());
     }
     // The methods of the `java` packages name no class that another loader could define.
-    let holders = || class.ancestry().chain(class.all_interfaces()).filter(|it| !it.name().starts_with(b"java/"));
-    for interface in class.all_interfaces().filter(|it| holders().any(|holder| !holder.loader().is(it.loader()))) {
+    let mut supertypes = class.ancestry().chain(class.all_interfaces());
+    let mixes_loaders = supertypes.any(|it| !it.loader().is(class.loader()) && !it.name().starts_with(b"java/"));
+    for interface in class.all_interfaces().filter(|it| mixes_loaders || !it.loader().is(class.loader())) {
         for method in interface.methods().pointers().filter(|method| !method.is_static()) {
             if constraints::disputable(method.descriptor()).next().is_some()
                 && let Err(failure @ Failure::Constraint(..)) = select_through(class, interface, method)
