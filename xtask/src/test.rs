@@ -14,7 +14,7 @@ use crate::{debian, jdks};
 const SLOW_MODES: [&str; 7] =
     ["interpreter", "compile_first", "level_1", "level_3", "scavenging", "deoptimizing", "verifying_heap"];
 /// The programs that JDK 17 cannot run.
-const ONLY_LATER: [&str; 3] = ["continuations", "virtual_threads", "foreign"];
+const ONLY_LATER: [&str; 5] = ["continuations", "virtual_threads", "foreign", "segments", "language"];
 
 pub fn run(shell: &Shell, arguments: Vec<OsString>) -> Result<()> {
     debian::require(shell, debian::FOR_TESTS)?;

@@ -49,8 +49,10 @@ fn check_group(group: &str) {
     let jar = tempfile::Builder::new().suffix(".jar").tempfile().unwrap();
     pack(jar.path(), "Manifest-Version: 1.0\nMain-Class: Probe\nPremain-Class: Probe\n");
     let mut failures = String::new();
-    let applies =
-        |case: &Value| case.get("until").and_then(Value::as_integer).is_none_or(|last| last >= (*RELEASE).into());
+    let applies = |case: &Value| {
+        let bound = |key, default| case.get(key).and_then(Value::as_integer).unwrap_or(default);
+        (bound("since", 0)..=bound("until", i64::MAX)).contains(&(*RELEASE).into())
+    };
     for case in cases().iter().filter(|case| group_of(case) == group && applies(case)) {
         let (expected, actual) = (observe(hotspot(), case, jar.path()), observe(merapi(), case, jar.path()));
         // The cases are written for JDK 17. Where a later one refuses their options, so must Merapi.
@@ -68,7 +70,11 @@ fn observe(mut java: Command, case: &Value, jar: &Path) -> Vec<String> {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path().canonicalize().unwrap();
     let expand = |text: &Value| {
-        text.as_str().unwrap().replace("{cp}", PROBE.to_str().unwrap()).replace("{jar}", jar.to_str().unwrap())
+        text.as_str()
+            .unwrap()
+            .replace("{cp}", PROBE.to_str().unwrap())
+            .replace("{jar}", jar.to_str().unwrap())
+            .replace("{release}", &RELEASE.to_string())
     };
     let entries =
         |key| case.get(key).and_then(Value::as_table).into_iter().flatten().map(|(key, value)| (key, expand(value)));

@@ -3,6 +3,7 @@
 mod cases;
 mod explain;
 mod home;
+mod releases;
 mod splash;
 mod tools;
 

@@ -17,6 +17,7 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.LongAdder;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
+import javax.management.ObjectName;
 import support.Check;
 import support.Loader;
 
@@ -189,11 +190,15 @@ public class VirtualThreads {
 
     static void dump() throws Exception {
         Semaphore semaphore = new Semaphore(0);
-        Thread parked = reach(start(() -> semaphore.acquire()), Thread.State.WAITING);
+        Thread parked = reach(start(() -> {
+            synchronized (Semaphore.class) {
+                semaphore.acquire();
+            }
+        }), Thread.State.WAITING);
         Path file = Files.createTempDirectory("threads").resolve("dump");
         ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class)
             .dumpThreads(file.toString(), HotSpotDiagnosticMXBean.ThreadDumpFormat.TEXT_PLAIN);
-        once(() -> Files.readAllLines(file).stream().filter(line -> line.contains("lambda$dump")).toList());
+        once(() -> Files.readAllLines(file).stream().filter(line -> line.matches(".*(lambda.dump|locked <java.lang.Class).*")).toList());
         Files.delete(file);
         Files.delete(file.getParent());
         semaphore.release();
@@ -226,6 +231,13 @@ public class VirtualThreads {
         once(() -> Thread.getAllStackTraces().entrySet().stream()
             .filter(entry -> entry.getKey().getName().contains("worker"))
             .flatMap(entry -> own(entry.getValue()).stream()).toList());
+        once(() -> Stream.of(ManagementFactory.getThreadMXBean().dumpAllThreads(false, false, 1))
+            .filter(info -> info.getLockOwnerId() == spinner.threadId())
+            .map(info -> info.getThreadState() + " in " + info.getStackTrace()[0]).toList());
+        once(() -> ManagementFactory.getPlatformMBeanServer()
+            .invoke(new ObjectName("com.sun.management:type=DiagnosticCommand"), "threadPrint",
+                new Object[] {new String[0]}, new String[] {String[].class.getName()}).toString()
+            .contains("   Carrying virtual thread #" + spinner.threadId() + "\n\tat jdk.internal.vm.Continuation.run("));
         stage.set(2);
 
         InetAddress loopback = InetAddress.getLoopbackAddress();

@@ -271,6 +271,11 @@ impl GlobalHandle {
         self.0.object().expect("the root is strong")
     }
 
+    /// The word that has the object's address, for generated code to read.
+    pub fn slot(&self) -> RootSlot {
+        self.0
+    }
+
     pub fn local(&self, thread: &Thread) -> Handle {
         thread.load_root(self.0).expect("the root is strong")
     }

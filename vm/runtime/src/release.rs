@@ -34,6 +34,8 @@ pub struct Release {
     pub describes_missing_fields: bool,
     /// Whether reflection is built on method handles, and so waits for them to be initialised.
     pub reflection_uses_handles: bool,
+    /// Whether a thread dump gives the kernel's id of each thread twice in decimal, and not once in hexadecimal.
+    pub dumps_decimal_thread_ids: bool,
 }
 
 const JDK_17: Release = Release {
@@ -54,6 +56,7 @@ const JDK_17: Release = Release {
     explains_sealing: false,
     describes_missing_fields: false,
     reflection_uses_handles: false,
+    dumps_decimal_thread_ids: false,
 };
 
 const JDK_21: Release = Release {
@@ -67,6 +70,7 @@ const JDK_21: Release = Release {
     buffer_capacity_is_long: true,
     describes_missing_fields: true,
     reflection_uses_handles: true,
+    dumps_decimal_thread_ids: true,
     ..JDK_17
 };
 

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use merapi_flags::log;
 use merapi_runtime::threading::fields;
 use merapi_runtime::threading::waiting::Status;
-use merapi_runtime::{Handle, Thread, known, mirror, options};
+use merapi_runtime::{Handle, Thread, known, mirror, options, release};
 
 use crate::threads::{self, Frame, Snapshot};
 
@@ -34,6 +34,10 @@ fn write_dump(f: &mut Formatter<'_>, all: &[Snapshot], with_synchronizers: bool)
     for one in all {
         write_heading(f, one)?;
         write_stack(f, one)?;
+        if let Some(mounted) = &one.mounted {
+            writeln!(f, "   Mounted virtual thread #{}", mounted.object.read(&known::THREAD_ID))?;
+            write_stack(f, mounted)?;
+        }
         if with_synchronizers {
             writeln!(f, "\n   Locked ownable synchronizers:")?;
             one.synchronizers.iter().try_for_each(|&synchronizer| writeln!(f, "\t- {}", lock(synchronizer)))?;
@@ -53,19 +57,27 @@ fn write_dump(f: &mut Formatter<'_>, all: &[Snapshot], with_synchronizers: bool)
 
 fn write_heading(f: &mut Formatter<'_>, one: &Snapshot) -> fmt::Result {
     let (_, activity, state) = STATES.iter().find(|(status, ..)| *status as i32 == one.status).unwrap_or(&STATES[0]);
+    let os_id = one.shared.os_id();
+    let (in_brackets, nid) = match release().dumps_decimal_thread_ids {
+        true => (format!(" [{os_id}]"), os_id.to_string()),
+        false => (String::new(), format!("{os_id:#x}")),
+    };
+    let activity = if one.mounted.is_some() { String::new() } else { format!("nid={nid} {activity} ") };
     writeln!(
         f,
-        "\"{}\" #{}{} prio={} os_prio=0 cpu={:.2}ms tid={:#018x} nid={:#x} {activity}  [{:#018x}]",
+        "\"{}\" #{}{in_brackets}{} prio={} os_prio=0 cpu={:.2}ms tid={:#018x} {activity} [{:#018x}]",
         one.name,
         one.object.read(&known::THREAD_ID),
         if fields::DAEMON.read(one.object) == 0 { "" } else { " daemon" },
         fields::PRIORITY.read(one.object),
         threads::cpu_time(one.shared).unwrap_or_default().as_secs_f64() * 1e3,
         one.shared.address(),
-        one.shared.os_id(),
         one.last_frame,
     )?;
-    writeln!(f, "   java.lang.Thread.State: {state}")
+    match &one.mounted {
+        Some(mounted) => writeln!(f, "   Carrying virtual thread #{}", mounted.object.read(&known::THREAD_ID)),
+        None => writeln!(f, "   java.lang.Thread.State: {state}"),
+    }
 }
 
 fn write_stack(f: &mut Formatter<'_>, one: &Snapshot) -> fmt::Result {
@@ -75,7 +87,7 @@ fn write_stack(f: &mut Formatter<'_>, one: &Snapshot) -> fmt::Result {
     };
     for (index, frame) in one.frames.iter().enumerate() {
         writeln!(f, "\tat {frame}")?;
-        if let Some(blocker) = one.blocker.filter(|_| index == 0) {
+        if let Some(blocker) = one.blocker.filter(|_| index == 0 && one.mounted.is_none()) {
             let wait = match (one.is_parked(), one.is_blocked()) {
                 (true, _) => "parking to wait for ",
                 (_, true) => "waiting to lock",
@@ -95,9 +107,9 @@ fn write_deadlock(f: &mut Formatter<'_>, all: &[Snapshot], cycle: &[usize]) -> f
     writeln!(f, "Found one Java-level deadlock:\n{}", "=".repeat(29))?;
     let members = || cycle.iter().map(|&index| &all[index]);
     for (one, owner) in members().zip(members().cycle().skip(1)) {
-        let blocker = one.blocker.expect("a thread in a cycle waits for something");
+        let blocker = one.running().blocker.expect("a thread in a cycle waits for something");
         let (address, class) = (blocker.raw().address(), blocker.class().external_name());
-        let wait = if one.is_parked() {
+        let wait = if one.running().is_parked() {
             format!("waiting for ownable synchronizer {address:#018x}, (a {class})")
         } else {
             format!("waiting to lock monitor {address:#018x} (object {address:#018x}, a {class})")
@@ -107,7 +119,7 @@ fn write_deadlock(f: &mut Formatter<'_>, all: &[Snapshot], cycle: &[usize]) -> f
     writeln!(f, "Java stack information for the threads listed above:\n{}", "=".repeat(51))?;
     for one in members() {
         writeln!(f, "\"{}\":", one.name)?;
-        write_stack(f, one)?;
+        write_stack(f, one.running())?;
     }
     writeln!(f)
 }

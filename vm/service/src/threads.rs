@@ -1,17 +1,16 @@
 //! What each thread is doing at one instant: its frames, its locks, and whom it waits for.
 
 use std::collections::HashMap;
-use std::ops::ControlFlow;
 use std::time::Duration;
 use std::{fs, mem};
 
-use merapi_classfile::analysis::open_blocks;
 use merapi_classfile::mutf8;
 use merapi_runtime::frames::Activation;
 use merapi_runtime::safepoint::{self, Stopped};
 use merapi_runtime::threading::fields;
+use merapi_runtime::threading::stack::Stack;
 use merapi_runtime::threading::waiting::Status;
-use merapi_runtime::{ClassRef, Handle, JavaThread, Reference, Thread, gc, known, strings};
+use merapi_runtime::{Handle, JavaThread, Reference, Thread, gc, known, strings};
 
 merapi_runtime::known! {
     SYNCHRONIZER = "java/util/concurrent/locks/AbstractOwnableSynchronizer" {
@@ -51,9 +50,16 @@ pub struct Snapshot {
     pub blocker: Option<Handle>,
     /// The index of the snapshot whose thread owns `blocker`.
     pub blocker_owner: Option<usize>,
+    /// The virtual thread that this one carries, and is said to be parked for.
+    pub mounted: Option<Box<Snapshot>>,
 }
 
 impl Snapshot {
+    /// The thread whose code is running: this one, or the one that it carries.
+    pub fn running(&self) -> &Self {
+        self.mounted.as_deref().unwrap_or(self)
+    }
+
     pub fn is_parked(&self) -> bool {
         [Status::Parked as i32, Status::ParkedTimed as i32].contains(&self.status)
     }
@@ -85,9 +91,13 @@ pub fn snapshot(thread: &mut Thread, depth_of: impl Fn(Handle) -> usize, with_sy
             with_object.map(|(other, object)| snapshot_one(thread, other, object, depth_of(object))).collect();
 
         let address = |object: Handle| object.raw().address();
-        let threads: HashMap<_, _> = all.iter().enumerate().map(|(index, one)| (address(one.object), index)).collect();
+        let threads: HashMap<_, _> = all
+            .iter()
+            .enumerate()
+            .flat_map(|(index, one)| [one, one.running()].map(|it| (address(it.object), index)))
+            .collect();
         let mut monitors = HashMap::new();
-        for (index, one) in all.iter().enumerate() {
+        for (index, one) in all.iter().enumerate().flat_map(|(index, one)| [(index, one), (index, one.running())]) {
             monitors
                 .extend(one.monitors.iter().filter(|(it, _)| !one.awaits(*it)).map(|(it, _)| (address(*it), index)));
         }
@@ -98,6 +108,7 @@ pub fn snapshot(thread: &mut Thread, depth_of: impl Fn(Handle) -> usize, with_sy
             threads.get(&owner.raw().address()).copied()
         };
         for one in &mut all {
+            let one = if let Some(mounted) = one.mounted.as_deref_mut() { mounted } else { one };
             one.blocker_owner = one.blocker.and_then(|blocker| {
                 if one.is_parked() {
                     synchronizer_owner(thread, blocker)
@@ -118,34 +129,37 @@ pub fn snapshot(thread: &mut Thread, depth_of: impl Fn(Handle) -> usize, with_sy
 }
 
 fn snapshot_one(thread: &Thread, other: &'static JavaThread, object: Handle, depth: usize) -> Snapshot {
-    let mut activations = Vec::new();
-    if depth > 0 {
-        other.for_each_activation(|activation| activations.push(activation));
-    }
-    let locks = if depth > 0 { locks_by_code(other) } else { Vec::new() };
-    let mut snapshot = Snapshot {
-        shared: other,
-        object,
-        name: object.get(thread).reference(&known::THREAD_NAME).map(strings::to_string).unwrap_or_default(),
-        status: fields::STATUS.read(object),
-        is_in_native: other.state() == merapi_layout::thread::state::NATIVE,
-        last_frame: other.head.last_frame.get(),
-        frames: activations.iter().take(depth).map(|activation| frame(thread, activation)).collect(),
-        monitors: monitors(thread, other, locks.iter().filter(|lock| lock.1.is_none()).map(|lock| lock.0).collect()),
-        elided_locks: locks.iter().filter_map(|&(index, class)| Some((index, class?.external_name()))).collect(),
-        synchronizers: Vec::new(),
-        blocker: None,
-        blocker_owner: None,
+    // A virtual thread that is pinned waits through its carrier.
+    let status = fields::STATUS.read(object);
+    let of = |object: Handle, stack: Stack| {
+        let monitors = stack.monitors().map(|(monitor, frame)| (thread.handle_raw(monitor), frame)).collect();
+        let mut blocker = None;
+        if [Status::Parked as i32, Status::ParkedTimed as i32].contains(&status) {
+            blocker = object.reference(thread, &known::THREAD_PARK_BLOCKER);
+        } else if [Status::Blocked, Status::Waiting, Status::WaitingTimed].map(|it| it as i32).contains(&status) {
+            blocker = stack.awaited.map(|monitor| thread.handle_raw(monitor));
+        }
+        Snapshot {
+            shared: other,
+            object,
+            name: object.get(thread).reference(&known::THREAD_NAME).map(strings::to_string).unwrap_or_default(),
+            status,
+            is_in_native: other.state() == merapi_layout::thread::state::NATIVE,
+            last_frame: other.head.last_frame.get(),
+            frames: stack.activations.iter().take(depth).map(|activation| frame(thread, activation)).collect(),
+            monitors,
+            elided_locks: stack.elided_locks.iter().map(|(index, class)| (*index, class.external_name())).collect(),
+            synchronizers: Vec::new(),
+            blocker,
+            blocker_owner: None,
+            mounted: None,
+        }
     };
-    if snapshot.is_parked() {
-        snapshot.blocker = object.reference(thread, &known::THREAD_PARK_BLOCKER);
-    } else if [Status::Blocked, Status::Waiting, Status::WaitingTimed]
-        .map(|status| status as i32)
-        .contains(&snapshot.status)
-    {
-        snapshot.blocker = other.awaited_monitor().map(|monitor| thread.handle_raw(monitor));
-    }
-    snapshot
+    let own = of(object, Stack::of_platform_thread(other, depth > 0));
+    let Some((mounted, stack)) = Stack::of_mounted_thread(other, depth > 0) else { return own };
+    let mounted = of(thread.handle_raw(mounted), stack);
+    let (status, blocker) = (Status::Parked as i32, Some(mounted.object));
+    Snapshot { status, blocker, is_in_native: false, mounted: Some(mounted.into()), ..own }
 }
 
 fn frame(thread: &Thread, activation: &Activation) -> Frame {
@@ -163,44 +177,11 @@ fn frame(thread: &Thread, activation: &Activation) -> Frame {
     }
 }
 
-/// The index of the activation behind each lock that the thread's code has taken, innermost first, and the class of the
-/// object if the lock was elided.
-fn locks_by_code(other: &JavaThread) -> Vec<(usize, Option<ClassRef>)> {
-    let (mut locks, mut index) = (Vec::new(), 0);
-    for frame in other.frames() {
-        let first = index;
-        let visit = &mut |Activation { method, body, bci }| {
-            let blocks = body.into_iter().flat_map(|body| open_blocks(body.class().pool(), body.code(), bci));
-            let removed = |local| frame.format().removed_object(&frame, index - first, local);
-            locks.extend(blocks.rev().map(|local| (index, local.and_then(|_| removed(local)))));
-            locks.extend(method.access().is_synchronized().then(|| (index, removed(None))));
-            index += 1;
-            ControlFlow::Continue(())
-        };
-        if frame.format().visit_activations(&frame, visit).is_break() {
-            break;
-        }
-    }
-    locks
-}
-
-/// The lock stack does not say which frame made an entry, but the frames' code says how many each has made. Where the
-/// two disagree, as when a lock was taken through JNI, the frames stay unknown.
-fn monitors(thread: &Thread, other: &JavaThread, mut frames: Vec<usize>) -> Vec<(Handle, Option<usize>)> {
-    let mut locked: Vec<_> = other.lock_entries().map(|object| thread.handle_raw(object)).collect();
-    locked.reverse();
-    // A synchronized method that is blocked at its entry holds nothing yet.
-    if frames.len() == locked.len() + 1 && other.awaited_monitor().is_some() {
-        frames.remove(0);
-    }
-    let is_known = frames.len() == locked.len();
-    locked.into_iter().enumerate().map(|(index, object)| (object, is_known.then(|| frames[index]))).collect()
-}
-
 /// Each cycle of threads that wait for one another's locks, as indices into `all`.
 pub fn deadlocks(all: &[Snapshot], with_synchronizers: bool) -> Vec<Vec<usize>> {
     let awaited = |index: usize| {
-        all[index].blocker_owner.filter(|_| all[index].is_blocked() || with_synchronizers && all[index].is_parked())
+        let one = all[index].running();
+        one.blocker_owner.filter(|_| one.is_blocked() || with_synchronizers && one.is_parked())
     };
     let mut visited = vec![false; all.len()];
     let cycle_from = |start| {

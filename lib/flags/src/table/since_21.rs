@@ -4,7 +4,7 @@ declare! {
     Accepted, from super::accepted_locked::END;
 
     AlwaysPreTouchStacks: bool = false, "diagnostic";
-    AutoCreateSharedArchive: bool = false, "JVMCI product";
+    AutoCreateSharedArchive: bool = false, "product";
     CIPrintCompilerName: bool = false, "diagnostic";
     CodeEntryAlignment: intx = 32, "pd experimental";
     DelayCompilerStubsGeneration: bool = true, "pd diagnostic";
@@ -26,8 +26,8 @@ declare! {
     InlineFrequencyRatio: double = 0.25, "diagnostic";
     InlineSecondarySupersTest: bool = true, "diagnostic";
     JVMCICompilerIdleDelay: uint = 1000, "JVMCI experimental", [0, 2_147_483_647];
-    JVMCINativeLibraryErrorFile: ccstr = "", "C1 experimental";
-    JVMCINativeLibraryThreadFraction: double = 0.33, "C1 experimental", [0.0, 1.0];
+    JVMCINativeLibraryErrorFile: ccstr = "", "JVMCI experimental";
+    JVMCINativeLibraryThreadFraction: double = 0.33, "JVMCI experimental", [0.0, 1.0];
     JVMCIThreadsPerNativeLibraryRuntime: uint = 1, "JVMCI experimental", [0, 2_147_483_647];
     LockingMode: int = 1, "experimental", [0, 2];
     MallocLimit: ccstr = "", "diagnostic";

@@ -54,6 +54,19 @@ fn type_named(loader: &Loader, descriptor: &[u8]) -> Option<ClassId> {
     loading::peek(loader, descriptor::class_name(descriptor)?).map(class_id)
 }
 
+/// The library's classes whose speed rests on their final fields being constants.
+const TRUSTED_PREFIXES: [&[u8]; 9] = [
+    b"java/lang/invoke/",
+    b"sun/invoke/",
+    b"java/lang/ScopedValue",
+    b"java/lang/foreign/",
+    b"jdk/internal/foreign/",
+    b"jdk/incubator/",
+    b"jdk/internal/vm/vector/",
+    b"jdk/internal/lang/stable/",
+    b"jdk/internal/reflect/",
+];
+
 /// Whether not even reflection or the VM changes the field once it is set.
 fn is_constant(field: &Field) -> bool {
     let class = field.class();
@@ -61,16 +74,23 @@ fn is_constant(field: &Field) -> bool {
         return field.access().is_final()
             && !(known::SYSTEM.is(class) && matches!(field.name(), b"in" | b"out" | b"err"));
     }
-    let is_trusted_class = || match class.name().strip_prefix(b"java/lang/") {
-        Some(
-            b"String" | b"Boolean" | b"Character" | b"Byte" | b"Short" | b"Integer" | b"Long" | b"Float" | b"Double",
-        ) => true,
-        Some(rest) => rest.starts_with(b"invoke/"),
-        None => {
-            let is_updater =
-                class.name().starts_with(b"java/util/concurrent/atomic/") && class.name().ends_with(b"Impl");
-            is_updater || class.name().starts_with(b"sun/invoke/")
-        }
+    let is_trusted_class = || {
+        let is_plain_value = matches!(
+            class.name().strip_prefix(b"java/lang/"),
+            Some(
+                b"String"
+                    | b"Boolean"
+                    | b"Character"
+                    | b"Byte"
+                    | b"Short"
+                    | b"Integer"
+                    | b"Long"
+                    | b"Float"
+                    | b"Double"
+            )
+        );
+        let is_updater = class.name().starts_with(b"java/util/concurrent/atomic/") && class.name().ends_with(b"Impl");
+        is_plain_value || is_updater || TRUSTED_PREFIXES.iter().any(|prefix| class.name().starts_with(prefix))
     };
     field.access().is_final() && (class.loader().is_boot() && is_trusted_class() || field.is_trusted_final())
 }

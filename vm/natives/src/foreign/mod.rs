@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use merapi_classfile::{Kind, MethodDescriptor};
 use merapi_layout::thread::Resume;
 use merapi_runtime::frames::{Activation, Frame, FrameFormat};
-use merapi_runtime::{Handle, Thread, code_cache, known};
+use merapi_runtime::{GlobalHandle, Handle, Thread, code_cache, known};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 #[cfg(target_arch = "x86_64")]
@@ -86,16 +86,16 @@ impl FrameFormat for DowncallFormat {
     }
 }
 
-/// Each stub, by its address, with what an upcall's refers to.
-static STUBS: LazyLock<Mutex<FxHashMap<usize, Option<Box<upcalls::Upcall>>>>> = LazyLock::new(Mutex::default);
+/// Each stub, by its address, with the method handle that an upcall's calls.
+static STUBS: LazyLock<Mutex<FxHashMap<usize, Option<GlobalHandle>>>> = LazyLock::new(Mutex::default);
 
-/// Zero, for which the library throws `OutOfMemoryError`, if there is no room. No walk meets an upcall's frame.
-fn install(code: &[u8], upcall: Option<Box<upcalls::Upcall>>) -> usize {
-    let Some(blob) = code_cache::try_allocate_stub(code.len(), &DowncallFormat) else { return 0 };
+/// Zero, for which the library throws `OutOfMemoryError`, if there is no room.
+fn install(code: &[u8], format: &'static dyn FrameFormat, target: Option<GlobalHandle>) -> usize {
+    let Some(blob) = code_cache::try_allocate_stub(code.len(), format) else { return 0 };
     blob.write(code);
-    let name = if upcall.is_some() { "stub upcall" } else { "stub downcall" };
+    let name = if target.is_some() { "stub upcall" } else { "stub downcall" };
     code_cache::name_for_profilers(blob.start(), code.len(), || name.to_owned());
-    STUBS.lock().insert(blob.start(), upcall);
+    STUBS.lock().insert(blob.start(), target);
     blob.start()
 }
 
@@ -115,7 +115,7 @@ entries! {
         let signature = MethodDescriptor::new(&descriptor);
         let arguments = signature.parameter_kinds().zip(storages(thread, arguments)).collect();
         let results = storages(thread, results).into_iter().flatten().collect();
-        install(&abi::downcall(&Downcall { arguments, result: signature.return_kind(), results, changes_state }), None)
+        install(&abi::downcall(&Downcall { arguments, result: signature.return_kind(), results, changes_state }), &DowncallFormat, None)
     }
 
     fn free(_, _class: Unused, address: usize) -> bool {

@@ -1,16 +1,15 @@
 //! Calls from native code to a method handle.
 
 use std::cell::OnceCell;
+use std::ops::ControlFlow;
 
 use merapi_classfile::{InvokeKind, Kind, MethodDescriptor};
+use merapi_layout::thread::Resume;
+use merapi_runtime::frames::{Activation, Frame, FrameFormat};
 use merapi_runtime::linking::{self, members::MemberQuery};
-use merapi_runtime::{
-    GlobalHandle, Handle, JavaResult, JavaThread, MethodRef, Reference, Thread, Value, exceptions, invoke, known,
-};
-use smallvec::SmallVec;
+use merapi_runtime::{GlobalHandle, Handle, JavaResult, JavaThread, MethodRef, Reference, Thread, exceptions, known};
 
-use super::abi::{self, Registers};
-use super::{Storage, in_return_buffer, install, storages};
+use super::{Storage, abi, install, storages};
 use crate::entry::Unused;
 use crate::invoke::descriptor_of;
 use crate::jni::java_vm::java_vm;
@@ -19,11 +18,11 @@ known! {
     CONVENTION = "jdk/internal/foreign/abi/UpcallLinker$CallRegs" { ARGUMENTS: Reference = "argRegs", RESULTS: Reference = "retRegs" }
 }
 
-pub struct Upcall {
-    target: GlobalHandle,
-    invoke_basic: MethodRef,
-    arguments: Vec<(Kind, Storage)>,
-    results: Vec<Storage>,
+pub(super) struct Upcall {
+    pub target: GlobalHandle,
+    pub invoke_basic: MethodRef,
+    pub arguments: Vec<(Kind, Storage)>,
+    pub results: Vec<Storage>,
 }
 
 /// Detaches a thread that an upcall attached, when it ends.
@@ -47,34 +46,39 @@ fn attach() -> &'static JavaThread {
     JavaThread::current().unwrap_or_else(|| merapi_runtime::fatal("a thread that made an upcall cannot be attached"))
 }
 
-impl Upcall {
-    fn call(&self, thread: &mut Thread, registers: &mut Registers) {
-        let mut buffer = [0u64; 4];
-        let mut arguments = SmallVec::<[Value; 8]>::new();
-        arguments.push(self.target.local(thread).into());
-        for &(kind, storage) in &self.arguments {
-            let bits =
-                if storage == Storage::ReturnBuffer { buffer.as_mut_ptr() as u64 } else { registers.argument(storage) };
-            arguments.push(Value::primitive(kind, bits));
-        }
-        let result = invoke::call(thread, self.invoke_basic, &arguments).unwrap_or_else(|thrown| {
-            let exception = thread.catch(thrown);
-            exceptions::print(thread, exception);
-            merapi_runtime::fatal("an upcall threw an exception, which native code cannot receive")
-        });
-        match self.results[..] {
-            [only] => registers.set_result(only, result.to_bits()),
-            _ => in_return_buffer(&self.results)
-                .for_each(|(storage, offset)| registers.set_result(storage, buffer[offset / 8])),
-        }
-    }
+/// The thread, and the state to which it goes back after the upcall.
+#[repr(C)]
+pub struct Entered(&'static JavaThread, u32);
+
+/// Takes the thread out of native code for an upcall's stub.
+pub extern "C" fn enter() -> Entered {
+    let thread = JavaThread::current().unwrap_or_else(attach);
+    let outer = thread.state();
+    // SAFETY: the thread is current, and native code has called the stub.
+    Entered(unsafe { Thread::from_native(thread) }.shared(), outer)
 }
 
-/// What an upcall's stub calls.
-pub extern "C" fn enter(upcall: &Upcall, registers: &mut Registers) {
-    let thread = JavaThread::current().unwrap_or_else(attach);
-    // SAFETY: the thread is current, and in native code.
-    unsafe { thread.enter_vm(|thread| thread.scope(|thread| upcall.call(thread, registers))) }
+/// The frame through which native code calls a method handle.
+struct UpcallFormat;
+
+impl FrameFormat for UpcallFormat {
+    fn visit_roots(&self, _: &Frame, _: &mut dyn FnMut(*mut usize)) {}
+
+    fn visit_activations(&self, _: &Frame, _: &mut dyn FnMut(Activation) -> ControlFlow<()>) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
+
+    /// The library ends the VM for what its target throws. Only an error in the library's own frames comes here.
+    fn catch(&self, thread: &mut Thread, _: &Frame) -> Option<Resume> {
+        thread.take_exception().into_iter().for_each(|exception| exceptions::print(thread, exception));
+        merapi_runtime::fatal("an upcall threw an exception, which native code cannot receive")
+    }
+
+    fn caller(&self, frame: &Frame) -> Option<Frame> {
+        let saved = |offset: i32| frame.fp.wrapping_add_signed(offset as isize) as *const usize;
+        // SAFETY: the frame saved the thread's anchor, whose frames lie further up the same stack.
+        unsafe { Frame::at_anchor(*saved(abi::OUTER_LAST_FRAME), *saved(abi::OUTER_LAST_PC)) }
+    }
 }
 
 entries! {
@@ -86,7 +90,7 @@ entries! {
         let query = MemberQuery { from: None, class: known::METHOD_HANDLE.get(), name: b"invokeBasic", descriptor: &descriptor };
         let invoke_basic = linking::resolve_method(thread, query, InvokeKind::Virtual)?;
         let arguments = MethodDescriptor::new(&descriptor).parameter_kinds().zip(places).collect();
-        let upcall = Box::new(Upcall { target: GlobalHandle::new(target), invoke_basic, arguments, results });
-        Ok(install(&abi::upcall(&upcall), Some(upcall)))
+        let upcall = Upcall { target: GlobalHandle::new(target), invoke_basic, arguments, results };
+        Ok(install(&abi::upcall(&upcall), &UpcallFormat, Some(upcall.target)))
     }
 }

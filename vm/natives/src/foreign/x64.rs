@@ -8,6 +8,7 @@ use dynasmrt::x64::X64Relocation;
 use dynasmrt::{DynasmApi, DynasmLabelApi, VecAssembler, dynasm};
 use merapi_classfile::Kind;
 use merapi_layout::call::LeafCall;
+use merapi_layout::method::MethodHead;
 use merapi_layout::thread::{POLL_ARMED, ThreadHead, state};
 use merapi_runtime::calls;
 use merapi_runtime::threading::barrier;
@@ -17,11 +18,12 @@ use super::{Downcall, Storage, in_return_buffer};
 
 type Assembler = VecAssembler<X64Relocation>;
 
-const RAX: u8 = 0;
-const RDX: u8 = 2;
 const R11: u8 = 11;
-const INTEGER_ARGUMENTS: [u8; 6] = [7, 6, RDX, 1, 8, 9];
+const INTEGER_ARGUMENTS: [u8; 6] = [7, 6, 2, 1, 8, 9];
 const VECTOR_ARGUMENTS: u8 = 8;
+const STATE: i32 = offset_of!(ThreadHead, state) as i32;
+const LAST_FRAME: i32 = offset_of!(ThreadHead, last_frame) as i32;
+const LAST_PC: i32 = offset_of!(ThreadHead, last_pc) as i32;
 
 /// From the fields of a `VMStorage`.
 pub fn storage(kind: u8, index: u32) -> Storage {
@@ -144,7 +146,6 @@ fn call_keeping_results(asm: &mut Assembler, function: usize, after: impl FnOnce
 
 /// The code that `linkToNative` goes on to, in the Java convention. `r15` is the thread.
 pub fn downcall(call: &Downcall) -> Vec<u8> {
-    const STATE: i32 = offset_of!(ThreadHead, state) as i32;
     let end_on_stack = |&(_, storage): &(Kind, Option<Storage>)| {
         if let Some(Storage::Stack(at)) = storage { at as usize + 8 } else { 0 }
     };
@@ -156,8 +157,8 @@ pub fn downcall(call: &Downcall) -> Vec<u8> {
         arguments.load_for(asm, Storage::Target);
         dynasm!(asm; .arch x64
             ; lea r10, [<inside]
-            ; mov [r15 + offset_of!(ThreadHead, last_pc) as i32], r10
-            ; mov [r15 + offset_of!(ThreadHead, last_frame) as i32], rbp
+            ; mov [r15 + LAST_PC], r10
+            ; mov [r15 + LAST_FRAME], rbp
         );
         if call.changes_state {
             dynasm!(asm; .arch x64; mov DWORD [r15 + STATE], state::NATIVE as i32);
@@ -189,57 +190,80 @@ pub fn downcall(call: &Downcall) -> Vec<u8> {
     })
 }
 
-/// An upcall's arguments, and then its results.
-#[repr(C, align(16))]
-pub struct Registers {
-    integers: [u64; 10],
-    vectors: [u64; VECTOR_ARGUMENTS as usize],
-    stack: *const u8,
-}
+/// An upcall's frame holds the registers that C preserves, these, and then each argument that came in a register.
+pub const OUTER_LAST_FRAME: i32 = -48;
+pub const OUTER_LAST_PC: i32 = -56;
+const OUTER_STATE: i32 = -64;
+const RETURN_BUFFER: i32 = -96;
 
-impl Registers {
-    pub fn argument(&self, storage: Storage) -> u64 {
-        match storage {
-            Storage::Integer(register) => self.integers[usize::from(register)],
-            Storage::Vector(register) => self.vectors[usize::from(register)],
-            // SAFETY: the caller passed what the upcall's descriptor says, each in a slot of eight bytes.
-            Storage::Stack(offset) => unsafe { self.stack.add(offset as usize).cast::<u64>().read() },
-            _ => unreachable!("native code passes arguments in registers or on the stack"),
-        }
-    }
-
-    pub fn set_result(&mut self, storage: Storage, bits: u64) {
-        match storage {
-            Storage::Integer(register) => self.integers[usize::from(register)] = bits,
-            Storage::Vector(register) => self.vectors[usize::from(register)] = bits,
-            _ => unreachable!("results go in registers"),
-        }
+/// Puts an upcall's argument in `r11`, as wide as Java passes it.
+fn load_for_java(asm: &mut Assembler, kind: Kind, storage: Storage, home: i32) {
+    let at = if let Storage::Stack(offset) = storage { 16 + offset as i32 } else { home };
+    match kind {
+        _ if storage == Storage::ReturnBuffer => dynasm!(asm; .arch x64; lea r11, [rbp + RETURN_BUFFER]),
+        Kind::Boolean => dynasm!(asm; .arch x64; xor r11d, r11d; cmp BYTE [rbp + at], 0; setnz r11b),
+        Kind::Byte => dynasm!(asm; .arch x64; movsx r11d, BYTE [rbp + at]),
+        Kind::Char => dynasm!(asm; .arch x64; movzx r11d, WORD [rbp + at]),
+        Kind::Short => dynasm!(asm; .arch x64; movsx r11d, WORD [rbp + at]),
+        Kind::Int | Kind::Float => dynasm!(asm; .arch x64; mov r11d, [rbp + at]),
+        _ => dynasm!(asm; .arch x64; mov r11, [rbp + at]),
     }
 }
 
-pub fn upcall(upcall: &Upcall) -> Vec<u8> {
-    let integer = |register: u8| (offset_of!(Registers, integers) + 8 * usize::from(register)) as i32;
-    let vector = |register: u8| (offset_of!(Registers, vectors) + 8 * usize::from(register)) as i32;
+/// A C function that calls the upcall's method handle.
+pub(super) fn upcall(upcall: &Upcall) -> Vec<u8> {
+    let homes = || upcall.arguments.iter().zip((1..).map(|number| RETURN_BUFFER - 8 * number));
+    // Any argument may need both a home and a place among those that Java passes on the stack.
+    let frame_size = (-RETURN_BUFFER as usize + 16 * upcall.arguments.len()).next_multiple_of(16);
     assemble(|asm| {
-        dynasm!(asm; .arch x64; push rbp; mov rbp, rsp; sub rsp, size_of::<Registers>() as i32);
-        for register in INTEGER_ARGUMENTS {
-            dynasm!(asm; .arch x64; mov [rsp + integer(register)], Rq(register));
-        }
-        for register in 0..VECTOR_ARGUMENTS {
-            dynasm!(asm; .arch x64; movq [rsp + vector(register)], Rx(register));
+        dynasm!(asm; .arch x64; push rbp; mov rbp, rsp; push rbx; push r12; push r13; push r14; push r15);
+        dynasm!(asm; .arch x64; lea rsp, [rbp - frame_size as i32]);
+        for (&(_, storage), home) in homes() {
+            match storage {
+                Storage::Integer(register) => dynasm!(asm; .arch x64; mov [rbp + home], Rq(register)),
+                Storage::Vector(register) => dynasm!(asm; .arch x64; movq [rbp + home], Rx(register)),
+                _ => {}
+            }
         }
         dynasm!(asm; .arch x64
-            ; lea rax, [rbp + 16]
-            ; mov [rsp + offset_of!(Registers, stack) as i32], rax
-            ; mov rdi, QWORD std::ptr::from_ref(upcall) as i64
-            ; mov rsi, rsp
             ; mov rax, QWORD upcalls::enter as *const () as i64
             ; call rax
-            ; mov rax, [rsp + integer(RAX)]
-            ; mov rdx, [rsp + integer(RDX)]
-            ; movq xmm0, [rsp + vector(0)]
-            ; movq xmm1, [rsp + vector(1)]
-            ; leave
+            ; mov r15, rax
+            ; mov [rbp + OUTER_STATE], edx
+            ; mov rax, [r15 + LAST_FRAME]; mov [rbp + OUTER_LAST_FRAME], rax
+            ; mov rax, [r15 + LAST_PC]; mov [rbp + OUTER_LAST_PC], rax
+        );
+        let kinds = [Kind::Reference].into_iter().chain(upcall.arguments.iter().map(|&(kind, _)| kind));
+        for ((&(kind, storage), home), place) in homes().zip(incoming(kinds).skip(1)) {
+            load_for_java(asm, kind, storage, home);
+            match place {
+                Storage::Integer(register) => dynasm!(asm; .arch x64; mov Rq(register), r11),
+                Storage::Vector(register) => dynasm!(asm; .arch x64; movq Rx(register), r11),
+                Storage::Stack(offset) => dynasm!(asm; .arch x64; mov [rsp + offset as i32], r11),
+                _ => unreachable!("Java code passes arguments in registers or on the stack"),
+            }
+        }
+        dynasm!(asm; .arch x64
+            ; mov edi, upcall.target.slot().address() as i32
+            ; mov rdi, [rdi]
+            ; mov eax, upcall.invoke_basic.address() as i32
+            ; call QWORD [rax + offset_of!(MethodHead, entry) as i32]
+        );
+        // A single result is already where C wants it.
+        for (storage, offset) in in_return_buffer(&upcall.results).filter(|_| upcall.results.len() > 1) {
+            let at = RETURN_BUFFER + offset as i32;
+            match storage {
+                Storage::Integer(register) => dynasm!(asm; .arch x64; mov Rq(register), [rbp + at]),
+                Storage::Vector(register) => dynasm!(asm; .arch x64; movq Rx(register), QWORD [rbp + at]),
+                _ => unreachable!("results go in registers"),
+            }
+        }
+        dynasm!(asm; .arch x64
+            ; mov rcx, [rbp + OUTER_LAST_FRAME]; mov [r15 + LAST_FRAME], rcx
+            ; mov rcx, [rbp + OUTER_LAST_PC]; mov [r15 + LAST_PC], rcx
+            ; mov ecx, [rbp + OUTER_STATE]; mov [r15 + STATE], ecx
+            ; lea rsp, [rbp - 40]
+            ; pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp
             ; ret
         );
     })

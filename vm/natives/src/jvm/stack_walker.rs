@@ -58,7 +58,9 @@ impl Walk {
     /// The library keeps the continuation from running during the walk.
     fn of_yielded(thread: &Thread, continuation: Handle) -> Self {
         let mut read = VecDeque::new();
-        continuation::for_each_frozen_activation(thread, continuation, |activation| read.push_back(activation));
+        continuation::for_each_frozen_frame(thread, continuation, |frame| {
+            frame.for_each_activation(|it| read.push_back(it))
+        });
         Self { read, position: ENDED, read_ahead: 0 }
     }
 

@@ -3,11 +3,12 @@
 use merapi_flags::flag;
 use merapi_runtime::frames::Activation;
 use merapi_runtime::loading::arrays;
+use merapi_runtime::threading::lifecycle;
+use merapi_runtime::threading::stack::Stack;
 use merapi_runtime::threading::waiting::Status;
-use merapi_runtime::threading::{continuation, lifecycle};
-use merapi_runtime::{Handle, JavaResult, JavaThread, Reference, Thread, invoke, known, objects};
+use merapi_runtime::{Handle, JavaResult, Reference, Thread, invoke, known, objects};
 
-use super::stack_traces::{ELEMENT, activations_of, elements, while_stopped};
+use super::stack_traces::{ELEMENT, elements, while_stopped};
 use crate::entry::Unused;
 
 known! {
@@ -20,53 +21,60 @@ known! {
         TRACE: Reference = "stackTrace",
         BLOCKER_KIND: i32 = "blockerTypeOrdinal",
         BLOCKER: Reference = "blockerObject",
+        LOCKS: Reference = "locks",
     }
+    LOCK = "jdk/internal/vm/ThreadSnapshot$ThreadLock" { LOCK_DEPTH: i32 = "depth", LOCK_OBJECT: Reference = "obj" }
 }
 
-/// The stopped thread on whose stack a virtual thread's frames are.
-fn carrier_of(thread: &Thread, virtual_thread: Handle) -> Option<&'static JavaThread> {
-    lifecycle::of(virtual_thread.reference(thread, &CARRIER)?).filter(|carrier| carrier.mounted_frame_count() > 0)
-}
-
-fn keep_loaded(thread: &Thread, activations: &mut Vec<Activation>, activation: Activation) {
-    if activation.method.class().head.unloadable {
-        activation.method.class().mirror(thread);
+/// A stopped thread's stack, if it is on that of an OS thread. A virtual thread's is not unless it is mounted.
+fn live_stack(thread: &Thread, object: Handle) -> Option<Stack> {
+    if !VIRTUAL_THREAD.is(object.class()) {
+        return Some(Stack::of_platform_thread(lifecycle::of(object)?, true));
     }
-    activations.push(activation);
+    Stack::of_mounted_thread(lifecycle::of(object.reference(thread, &CARRIER)?)?, true).map(|(_, stack)| stack)
 }
 
-/// The activations on the stack of a stopped thread. None if it has ended or is not mounted.
+/// The activations, whose classes stay loaded for as long as the thread's handles last.
+fn kept_loaded(thread: &Thread, stack: Stack) -> Vec<Activation> {
+    let classes = stack.activations.iter().map(|activation| activation.method.class());
+    classes.filter(|class| class.head.unloadable).for_each(|class| _ = class.mirror(thread));
+    stack.activations
+}
+
 fn live_trace(thread: &Thread, object: Handle) -> Option<Vec<Activation>> {
-    if VIRTUAL_THREAD.is(object.class()) {
-        return Some(activations_of(thread, carrier_of(thread, object)?, usize::MAX));
-    }
-    let (other, mut trace) = (lifecycle::of(object)?, Vec::new());
-    for frame in other.frames().skip(other.mounted_frame_count()) {
-        frame.for_each_activation(|activation| keep_loaded(thread, &mut trace, activation));
-    }
-    Some(trace)
+    live_stack(thread, object).map(|stack| kept_loaded(thread, stack))
+}
+
+fn is_visible(activation: &Activation) -> bool {
+    !activation.method.is_hidden() || merapi_runtime::options().flags.get(flag::ShowHiddenFrames)
 }
 
 fn visible_elements(thread: &mut Thread, mut trace: Vec<Activation>) -> JavaResult<Handle> {
-    let flags = &merapi_runtime::options().flags;
-    trace.retain(|activation| !activation.method.is_hidden() || flags.get(flag::ShowHiddenFrames));
-    trace.truncate((flags.get(flag::MaxJavaStackTraceDepth) as usize).wrapping_sub(1).saturating_add(1));
+    let deepest = merapi_runtime::options().flags.get(flag::MaxJavaStackTraceDepth) as usize;
+    trace.retain(is_visible);
+    trace.truncate(deepest.wrapping_sub(1).saturating_add(1));
     elements(thread, &trace)
 }
 
-/// A stopped thread's activations, mounted or not, and the monitor that it awaits.
-fn trace_and_monitor(thread: &Thread, object: Handle) -> (Vec<Activation>, Option<Handle>) {
-    let is_virtual = VIRTUAL_THREAD.is(object.class());
-    if let Some(trace) = live_trace(thread, object) {
-        let runner = if is_virtual { carrier_of(thread, object) } else { lifecycle::of(object) };
-        return (trace, runner.and_then(JavaThread::awaited_monitor).map(|monitor| thread.handle_raw(monitor)));
+struct Snapshot {
+    trace: Vec<Activation>,
+    awaited: Option<Handle>,
+    /// Each with its place among the visible frames. The innermost frame stands in for one that is unknown.
+    monitors: Vec<(Handle, usize)>,
+}
+
+impl Snapshot {
+    /// Of a stopped thread, mounted or not.
+    fn of(thread: &Thread, object: Handle) -> Self {
+        let yielded = || VIRTUAL_THREAD.is(object.class()).then(|| object.reference(thread, &CONTINUATION))?;
+        let stack = live_stack(thread, object).or_else(|| yielded().map(|it| Stack::of_yielded(thread, it)));
+        let stack = stack.unwrap_or_default();
+        let depth =
+            |index: Option<usize>| stack.activations[..index.unwrap_or(0)].iter().filter(|it| is_visible(it)).count();
+        let monitors = stack.monitors().map(|(monitor, index)| (thread.handle_raw(monitor), depth(index))).collect();
+        let awaited = stack.awaited.map(|monitor| thread.handle_raw(monitor));
+        Self { trace: kept_loaded(thread, stack), awaited, monitors }
     }
-    let mut trace = Vec::new();
-    let Some(yielded) = is_virtual.then(|| object.reference(thread, &CONTINUATION)).flatten() else {
-        return (trace, None);
-    };
-    continuation::for_each_frozen_activation(thread, yielded, |activation| keep_loaded(thread, &mut trace, activation));
-    (trace, continuation::awaited_monitor(thread, yielded))
 }
 
 /// Only the library can tell a virtual thread's state.
@@ -100,13 +108,13 @@ exports! {
         objects::array_mapped(thread, trace, traces, |thread, it| it.map(|it| elements(thread, &it)).transpose())
     }
 
-    /// What `Thread.dump_to_file` says of a thread, or null if it has ended. It lists no owned monitors.
+    /// What `Thread.dump_to_file` says of a thread, or null if it has ended.
     fn JVM_CreateThreadSnapshot(thread, object: Handle) -> JavaResult<Option<Handle>> {
         let status = status_of(thread, object)?;
         if status == Status::Terminated {
             return Ok(None);
         }
-        let (trace, monitor) = while_stopped(thread, |thread, _| trace_and_monitor(thread, object));
+        let Snapshot { trace, awaited, monitors } = while_stopped(thread, |thread, _| Snapshot::of(thread, object));
         let class = SNAPSHOT.initialized(thread)?;
         let snapshot = objects::new_instance(thread, class)?;
         let trace = visible_elements(thread, trace)?;
@@ -118,8 +126,16 @@ exports! {
             snapshot.set_reference(&SNAPSHOT_CARRIER, object.reference(thread, &CARRIER));
         }
         // The library's kinds are parked, waiting to lock, and waiting on.
-        snapshot.write(&BLOCKER_KIND, monitor.map_or(0, |_| if status == Status::Blocked { 1 } else { 2 }));
-        snapshot.set_reference(&BLOCKER, monitor.or_else(|| object.reference(thread, &known::THREAD_PARK_BLOCKER)));
+        snapshot.write(&BLOCKER_KIND, awaited.map_or(0, |_| if status == Status::Blocked { 1 } else { 2 }));
+        snapshot.set_reference(&BLOCKER, awaited.or_else(|| object.reference(thread, &known::THREAD_PARK_BLOCKER)));
+        let class = LOCK.initialized(thread)?;
+        let locks = objects::array_mapped(thread, class, monitors, |thread, (monitor, depth)| {
+            let lock = objects::new_instance(thread, class)?;
+            lock.write(&LOCK_DEPTH, depth as i32);
+            lock.set_reference(&LOCK_OBJECT, monitor);
+            Ok(Some(lock))
+        })?;
+        snapshot.set_reference(&LOCKS, locks);
         Ok(Some(snapshot))
     }
 }

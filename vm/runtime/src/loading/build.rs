@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
 
-use merapi_classfile::{ClassAccess, ClassFile, ConstantPool, Kind, MethodAccess, opcode};
+use merapi_classfile::{Attributes, ClassAccess, ClassFile, ConstantPool, Kind, MethodAccess, opcode};
 use merapi_layout::class::{ClassHead, NOT_ALLOCATABLE, Selector, Shape, VTABLE_OFFSET, state};
 use merapi_layout::intrinsic::Intrinsic;
 use merapi_layout::meta::{AtomicMeta, MetaSlice};
@@ -17,9 +17,6 @@ use crate::metadata::metaspace::{self, Arena};
 use crate::metadata::{ClassFlags, Name, Version, signature_hash};
 use crate::mirror::STATICS_OFFSET;
 use crate::{Class, ClassRef, Field, Method, MethodRef, known};
-
-/// What lies on each side of the fields of a `@Contended` class.
-const CONTENDED_PADDING: u32 = 64;
 
 /// What is settled about a class before its metadata is written.
 pub(super) struct Blueprint<'a> {
@@ -209,13 +206,20 @@ fn add_fields(draft: &mut Draft, file: &ClassFile<'_>) {
     let (pool, is_boot) = (class.pool(), class.loader().is_boot());
     let (hidden_end, hidden_references) =
         is_boot.then(|| known::hidden::of(class.name())).flatten().unwrap_or_default();
-    let mut annotations = file.attributes.annotation_types(pool);
-    let is_contended = is_boot && annotations.any(|name| name == b"Ljdk/internal/vm/annotation/Contended;");
-    let padding = if is_contended { CONTENDED_PADDING } else { 0 };
+    let is_contended = |attributes: Attributes<'_>| {
+        is_boot && attributes.annotation_types(pool).any(|name| name == b"Ljdk/internal/vm/annotation/Contended;")
+    };
+    let padding = if is_contended(file.attributes) { field_layout::CONTENDED_PADDING } else { 0 };
     let start = class.superclass.map_or(header::SIZE, |superclass| superclass.fields_end).max(hidden_end) + padding;
 
     let kinds: Vec<_> = file.fields.iter().map(|field| Kind::of(field.descriptor(pool))).collect();
-    let layout = field_layout::lay_out(&file.fields, &kinds, start, STATICS_OFFSET);
+    let layout = field_layout::lay_out(
+        &file.fields,
+        &kinds,
+        |index| is_contended(file.fields[index].attributes),
+        start,
+        STATICS_OFFSET,
+    );
     class.fields = class.arena.collect(file.fields.iter().enumerate().map(|(index, field)| Field {
         name: Name::new(field.name(pool)),
         descriptor: Name::new(field.descriptor(pool)),

@@ -3,6 +3,9 @@
 use merapi_classfile::{Field, Kind};
 use merapi_layout::object::REFERENCE_SIZE;
 
+/// What lies on each side of `@Contended` fields, and of all fields of such a class.
+pub(super) const CONTENDED_PADDING: u32 = 64;
+
 fn size_of_kind(kind: Kind) -> u32 {
     if kind.is_reference() { REFERENCE_SIZE } else { kind.size() as u32 }
 }
@@ -16,10 +19,23 @@ pub(super) struct Layout {
     pub(super) static_end: u32,
 }
 
-pub(super) fn lay_out(fields: &[Field<'_>], kinds: &[Kind], instance_start: u32, static_start: u32) -> Layout {
+/// The instance fields whose index `is_contended` accepts come last, together, with padding on both sides.
+pub(super) fn lay_out(
+    fields: &[Field<'_>],
+    kinds: &[Kind],
+    is_contended: impl Fn(usize) -> bool,
+    instance_start: u32,
+    static_start: u32,
+) -> Layout {
     let mut offsets = vec![0; fields.len()];
     let indices = |is_static| (0..fields.len()).filter(move |&index| fields[index].access.is_static() == is_static);
-    let instance_end = pack(indices(false), kinds, instance_start, &mut offsets);
+    let contended: Vec<_> = indices(false).filter(|&index| is_contended(index)).collect();
+    let plain = indices(false).filter(|index| !contended.contains(index));
+    let mut instance_end = pack(plain, kinds, instance_start, &mut offsets);
+    if !contended.is_empty() {
+        instance_end =
+            pack(contended.into_iter(), kinds, instance_end + CONTENDED_PADDING, &mut offsets) + CONTENDED_PADDING;
+    }
     let references_end =
         pack(indices(true).filter(|&index| kinds[index].is_reference()), kinds, static_start, &mut offsets);
     let static_end =

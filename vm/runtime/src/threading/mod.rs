@@ -7,6 +7,7 @@ pub mod fields;
 pub mod lifecycle;
 pub mod monitor;
 pub mod safepoint;
+pub mod stack;
 pub mod statistics;
 pub mod thread;
 pub mod waiting;

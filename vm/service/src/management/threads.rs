@@ -64,7 +64,7 @@ fn info(thread: &mut Thread, all: &[Snapshot], one: &Snapshot, with_monitors: bo
         one.object.into(),
         state.into(),
         one.blocker.into(),
-        one.blocker_owner.map(|owner| all[owner].object).into(),
+        one.blocker_owner.map(|owner| all[owner].object).or(one.mounted.as_ref().map(|mounted| mounted.object)).into(),
         Value::Long(one.shared.statistics.times_blocked.load(Relaxed) as i64),
         millis(delays.map(|delays| delays.blocked)),
         Value::Long(one.shared.statistics.times_waited.load(Relaxed) as i64),

@@ -5,7 +5,7 @@ use crate::ir::*;
 
 /// Keeps all the arithmetic on bounds far inside a `long`.
 const LARGEST_FACTOR: i64 = 1 << 16;
-const DEEPEST_EXPRESSION: u32 = 5;
+const DEEPEST_EXPRESSION: u32 = 6;
 
 /// The loop goes on while `parameter + offset` has not passed `limit`.
 pub(super) struct Counter {
@@ -48,6 +48,10 @@ fn split_sum(graph: &Graph, value: Value) -> (Value, i64) {
 
 impl Editor<'_> {
     pub(super) fn counter(&self) -> Option<Counter> {
+        self.counter_of_type(Type::Int)
+    }
+
+    pub(super) fn counter_of_type(&self, ty: Type) -> Option<Counter> {
         let graph = &*self.graph;
         let blocks = self.shape.blocks.iter().copied().filter(|&block| self.runs_every_iteration(block));
         let branches = blocks.clone().filter_map(|block| match graph[block].terminator {
@@ -64,14 +68,14 @@ impl Editor<'_> {
             }
             _ => None,
         });
-        branches.chain(guards).find_map(|(condition, place)| self.counter_of(condition, place))
+        branches.chain(guards).find_map(|(condition, place)| self.counter_of(condition, place, ty))
     }
 
     /// `stays` is the condition under which the loop goes on.
-    fn counter_of(&self, stays: Condition, test: Place) -> Option<Counter> {
+    fn counter_of(&self, stays: Condition, test: Place, ty: Type) -> Option<Counter> {
         let is_on_left = self.is_invariant(stays.right);
         let (moving, limit) = if is_on_left { (stays.left, stays.right) } else { (stays.right, stays.left) };
-        if self.graph[moving].ty != Type::Int || !self.is_invariant(limit) {
+        if self.graph[moving].ty != ty || !self.is_invariant(limit) {
             return None;
         }
         let (parameter, offset) = split_sum(self.graph, moving);
@@ -86,7 +90,7 @@ impl Editor<'_> {
         };
         let start = self.graph.jump_arguments(self.shape.preheader)[index];
         let counter = Counter { parameter, start, step, offset, limit, is_inclusive, is_inequality, test };
-        (step != 0 && step.abs().max(offset.abs()) <= LARGEST_FACTOR).then_some(counter)
+        (step != 0 && step.unsigned_abs().max(offset.unsigned_abs()) <= LARGEST_FACTOR as u64).then_some(counter)
     }
 
     /// A counter that does not wrap stays on one side of its start.
@@ -102,29 +106,46 @@ impl Editor<'_> {
 
     /// By how much an `Int` changes when the counter grows by one, if it is linear in the counter.
     pub(super) fn slope(&self, counter: &Counter, value: Value) -> Option<i64> {
-        self.slope_within(counter, value, DEEPEST_EXPRESSION).filter(|_| self.graph[value].ty == Type::Int)
+        self.any_slope(counter, value).filter(|_| self.graph[value].ty == Type::Int)
+    }
+
+    /// The same for an `Int` or a `Long`. The latter is linear as long as no `Int` that it widens wraps.
+    pub(super) fn any_slope(&self, counter: &Counter, value: Value) -> Option<i64> {
+        let is_integer = matches!(self.graph[value].ty, Type::Int | Type::Long);
+        self.slope_within(counter, value, DEEPEST_EXPRESSION).filter(|_| is_integer)
+    }
+
+    /// The `Int` that `value` is as a `Long`.
+    pub(super) fn widened(&self, value: Value) -> Option<Value> {
+        let Node { op, ty, args, .. } = &self.graph[value];
+        (*op == Op::Unary(Unary::Convert) && *ty == Type::Long && self.graph[args[0]].ty == Type::Int).then(|| args[0])
     }
 
     fn slope_within(&self, counter: &Counter, value: Value, depth: u32) -> Option<i64> {
         if value == counter.parameter || self.is_invariant(value) {
             return Some((value == counter.parameter).into());
         }
+        if let Some(narrow) = self.widened(value) {
+            return self.slope_within(counter, narrow, depth);
+        }
         let Node { op: Op::Binary(op), args, .. } = &self.graph[value] else { return None };
         let left = self.slope_within(counter, args[0], depth.checked_sub(1)?)?;
         let slope = match op {
             Binary::Add => left + self.slope_within(counter, args[1], depth - 1)?,
             Binary::Sub => left - self.slope_within(counter, args[1], depth - 1)?,
-            _ => left * self.factor(value)?,
+            _ => left.checked_mul(self.factor(value)?)?,
         };
-        (slope != 0 && slope.abs() <= LARGEST_FACTOR).then_some(slope)
+        (slope != 0 && slope.unsigned_abs() <= LARGEST_FACTOR as u64).then_some(slope)
     }
 
     /// The constant by which a product or shift multiplies.
     pub(super) fn factor(&self, value: Value) -> Option<i64> {
-        let Node { op, args, .. } = &self.graph[value];
+        let Node { op, ty, args, .. } = &self.graph[value];
         match op {
             Op::Binary(Binary::Mul) => self.graph.integer(args[1]),
-            Op::Binary(Binary::Shl) => Some(1 << (self.graph.integer(args[1])? & 31)),
+            Op::Binary(Binary::Shl) => {
+                Some(1 << (self.graph.integer(args[1])? & if *ty == Type::Int { 31 } else { 63 }))
+            }
             _ => None,
         }
     }

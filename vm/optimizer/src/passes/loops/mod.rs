@@ -5,6 +5,7 @@ mod counted;
 mod empty;
 mod hoist;
 mod lanes;
+mod narrow;
 mod peel;
 mod ranges;
 mod unroll;
@@ -116,6 +117,8 @@ pub(super) fn optimize(vm: &dyn Vm, options: &Options, graph: &mut Graph) -> Pro
         let site = editor.site;
         let allows = |reason| options.runs(Pass::Speculate) && !vm.has_failed(site, reason);
         let mut has_changed = options.runs(Pass::Hoist) && editor.hoist(&allows);
+        has_changed |=
+            allows(Reason::LoopBounds) && options.runs(Pass::EliminateRangeChecks) && editor.narrow_counter();
         if let Some(counter) = editor.counter() {
             let mut is_finite = counter.is_surely_finite(editor.graph);
             let poll = editor.poll().filter(|&poll| editor.graph[poll].op == Op::Poll && editor.is_tight());

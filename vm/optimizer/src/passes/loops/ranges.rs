@@ -22,7 +22,8 @@ impl Editor<'_> {
     pub(super) fn remove_range_checks(&mut self, counter: &Counter, includes_branches: bool, must_end: bool) -> bool {
         let mut checks = self.linear_checks(counter);
         checks.retain(|check| includes_branches || check.reason == Reason::LoopBounds);
-        if checks.is_empty() && !must_end || self.entry_state().is_none() {
+        let alignments = self.alignment_checks(counter);
+        if checks.is_empty() && alignments.is_empty() && !must_end || self.entry_state().is_none() {
             return false;
         }
         let (first, bound) = (self.widen(counter.start), self.bound(counter));
@@ -46,6 +47,12 @@ impl Editor<'_> {
             let [low, high] = if check.rises { ends } else { [ends[1], ends[0]] };
             self.cover(&check, low, high);
             self.graph[check.block].nodes.retain(|&value| value != check.guard);
+        }
+        for (block, guard, address, mask) in alignments {
+            let address = self.evaluate(counter, address, first);
+            let (misalignment, zero) = (self.long_by(Binary::And, address, mask), self.long(0));
+            self.require(Condition::equal(misalignment, zero), Reason::LoopBounds);
+            self.graph[block].nodes.retain(|&value| value != guard);
         }
         true
     }
@@ -85,7 +92,8 @@ impl Editor<'_> {
                     Relation::Below if !test.negated => (args[0], args[1]),
                     _ => continue,
                 };
-                if let Some(slope) = self.slope(counter, moving).filter(|&slope| slope != 0 && self.is_invariant(fixed))
+                if let Some(slope) =
+                    self.any_slope(counter, moving).filter(|&slope| slope != 0 && self.is_invariant(fixed))
                 {
                     let rises = (slope > 0) == (counter.step > 0);
                     checks.push(Check { block, guard, moving, fixed, rises, follows_test, reason });
@@ -95,13 +103,38 @@ impl Editor<'_> {
         checks
     }
 
+    /// The guards that the low bits of a `Long` are zero, where no step changes those bits. Each comes with its block,
+    /// the value and the bits.
+    fn alignment_checks(&self, counter: &Counter) -> Vec<(BlockId, Value, Value, i64)> {
+        const IS_EQUAL: Test = Test { relation: Relation::Equal, negated: false };
+        let graph = &*self.graph;
+        let check = |block, guard| {
+            let Node { op: Op::Guard(IS_EQUAL, _), args: compared, .. } = &graph[guard] else { return None };
+            let Node { op: Op::Binary(Binary::And), ty: Type::Long, args, .. } = &graph[compared[0]] else {
+                return None;
+            };
+            let (mask, stride) = (graph.integer(args[1])?, self.any_slope(counter, args[0])? * counter.step);
+            let is_steady = (0..1 << 16).contains(&mask) && mask & (mask + 1) == 0 && stride & mask == 0;
+            (is_steady && graph.integer(compared[1]) == Some(0)).then_some((block, guard, args[0], mask))
+        };
+        let blocks = self.shape.blocks.iter().copied().filter(|&block| self.runs_every_iteration(block));
+        blocks.flat_map(|block| graph[block].nodes.iter().filter_map(move |&guard| check(block, guard))).collect()
+    }
+
     /// A linear value, without wrapping, when the counter is the `Long` `at`.
     fn evaluate(&mut self, counter: &Counter, value: Value, at: Value) -> Value {
         if value == counter.parameter {
             return at;
         }
         if self.is_invariant(value) {
-            return self.widen(value);
+            return self.as_long(value);
+        }
+        if let Some(narrow) = self.widened(value) {
+            let exact = self.evaluate(counter, narrow, at);
+            if narrow != counter.parameter {
+                [false, true].into_iter().for_each(|is_high| self.require_int(exact, is_high, Reason::LoopBounds));
+            }
+            return exact;
         }
         let Node { op, args, .. } = self.graph[value].clone();
         let left = self.evaluate(counter, args[0], at);
@@ -118,7 +151,10 @@ impl Editor<'_> {
     /// does not run at all usually passes.
     fn cover(&mut self, check: &Check, low: Value, high: Value) {
         let Node { op: Op::Guard(test, _), args, .. } = self.graph[check.guard].clone() else { return };
-        let fixed = self.widen(check.fixed);
+        let (fixed, is_long) = (self.as_long(check.fixed), self.graph[check.fixed].ty == Type::Long);
+        if is_long {
+            self.require_far_from_wrapping(low, check.reason);
+        }
         if test.relation == Relation::Below {
             let zero = self.long(0);
             self.require(!Condition::less(low, zero), check.reason);
@@ -129,7 +165,24 @@ impl Editor<'_> {
         let (worst, other) = if is_upper_bound { (high, low) } else { (low, high) };
         let (left, right) = if is_on_left { (worst, fixed) } else { (fixed, worst) };
         self.require(Condition { test, left, right }, check.reason);
-        self.require_int(other, !is_upper_bound, check.reason);
+        if !is_long {
+            self.require_int(other, !is_upper_bound, check.reason);
+        }
+    }
+
+    fn as_long(&mut self, value: Value) -> Value {
+        if self.graph[value].ty == Type::Long { value } else { self.widen(value) }
+    }
+
+    /// Guards that a `Long` lies in `-limit..limit`.
+    pub(super) fn require_within(&mut self, value: Value, limit: i64, reason: Reason) {
+        let (shifted, size) = (self.long_by(Binary::Add, value, limit), self.long(2 * limit));
+        self.require(Condition::below(shifted, size), reason);
+    }
+
+    /// Guards that no change of the counter can make a linear `Long` wrap.
+    pub(super) fn require_far_from_wrapping(&mut self, value: Value, reason: Reason) {
+        self.require_within(value, 1 << 61, reason);
     }
 
     /// Guards that a `Long` is not above, or not below, all `int`s.

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::layouts::Layouts;
 use super::{Entry, Pinned};
-use crate::frames::{Activation, Frame};
+use crate::frames::Frame;
 use crate::known::hidden::{CHUNK_LOCK_COUNT, CHUNK_MONITOR, CHUNK_REFERENCES, CHUNK_STACK_SIZE, CHUNK_WORDS};
 use crate::threading::lifecycle::SHADOW_ZONE;
 use crate::{Handle, JavaResult, JavaThread, Object, Reference, Thread};
@@ -250,21 +250,27 @@ impl<'t> Chunk<'t> {
         self.0.write(CHUNK_LOCK_COUNT, 0);
     }
 
-    /// Visits the frozen activations. `chunk` is asked again for each frame, since `visit` may have collected.
-    pub fn visit_activations(
-        chunk: impl Fn() -> Self,
-        visit: &mut dyn FnMut(Activation) -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
+    /// Visits the frozen frames where they lie. `chunk` is asked again for each, since `visit` may have collected.
+    pub fn visit_frames(chunk: impl Fn() -> Self, mut visit: impl FnMut(&Frame) -> ControlFlow<()>) -> ControlFlow<()> {
         let mut top = chunk().used().words;
         while top != 0 {
             let words = chunk().words().elements::<u64>();
             let (header, fp) = (Header::unpack(words[top - 1]), &raw const words[top - 1] as usize);
             let (pc, sp) = (header.pc as usize, fp - WORD * header.words as usize);
-            let frame = Frame { pc, fp, sp, blob: code_cache::blob_at(pc) };
-            frame.format().visit_activations(&frame, visit)?;
+            visit(&Frame { pc, fp, sp, blob: code_cache::blob_at(pc) })?;
             top -= header.words as usize + 1;
         }
         ControlFlow::Continue(())
+    }
+
+    pub fn for_each_frame(self, mut visit: impl FnMut(&Frame)) {
+        let _ = Self::visit_frames(
+            || self,
+            |frame| {
+                visit(frame);
+                ControlFlow::Continue(())
+            },
+        );
     }
 
     /// Takes the locks back, and has the entry frame thaw the frames as control comes to them.

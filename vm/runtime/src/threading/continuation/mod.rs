@@ -158,7 +158,7 @@ impl FrameFormat for EntryFormat {
     ) -> ControlFlow<()> {
         let entry = Entry::at(frame);
         if entry.frozen_size() != 0 {
-            Chunk::visit_activations(|| entry.chunk(), visit)?;
+            Chunk::visit_frames(|| entry.chunk(), |frame| frame.format().visit_activations(frame, visit))?;
         }
         if entry.is_virtual_thread() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
@@ -234,13 +234,19 @@ pub unsafe extern "C" fn thaw(fp: usize, pc: usize) {
     entry.chunk().thaw_frame(&entry, pc);
 }
 
-/// Visits the activations of a continuation that has yielded and that no thread can run meanwhile, innermost first.
-pub fn for_each_frozen_activation(thread: &Thread, continuation: Handle, mut visit: impl FnMut(Activation)) {
+/// Visits the frames of a continuation that has yielded and that no thread can run meanwhile, innermost first. Their
+/// references are stale.
+pub fn for_each_frozen_frame(thread: &Thread, continuation: Handle, visit: impl FnMut(&Frame)) {
     if let Some(chunk) = Chunk::of(continuation.get(thread)) {
-        let _ = Chunk::visit_activations(|| chunk, &mut |activation| {
-            visit(activation);
-            ControlFlow::Continue(())
-        });
+        chunk.for_each_frame(visit);
+    }
+}
+
+/// Visits `frame`, or for an entry frame the frozen ones that it stands for. Nothing may collect meanwhile.
+pub(super) fn for_each_frame_in(frame: &Frame, mut visit: impl FnMut(&Frame)) {
+    match Entry::of(frame) {
+        Some(entry) if entry.frozen_size() != 0 => entry.chunk().for_each_frame(visit),
+        _ => visit(frame),
     }
 }
 

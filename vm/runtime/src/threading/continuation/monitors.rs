@@ -43,6 +43,9 @@ const IN_OBJECT_WAIT: u32 = 2;
 /// What [`wait`] gives when [`finish_wait`] has to follow.
 const NOT_NOTIFIED: u64 = 1;
 
+/// How often the unblocker offers its processor to other threads before it sleeps.
+const PATIENCE: u32 = 100;
+
 static UNBLOCKED: Mutex<Vec<Unmounted>> = Mutex::new(Vec::new());
 static UNBLOCKED_MORE: Condvar = Condvar::new();
 
@@ -94,7 +97,11 @@ impl Unmounted {
 /// `JVM_TakeVirtualThreadListToUnblock`: waits for woken threads, and gives the first of their list.
 pub fn take_unblocked(thread: &mut Thread) -> Handle {
     loop {
-        thread.blocked(|| UNBLOCKED_MORE.wait_while(&mut UNBLOCKED.lock(), |woken| woken.is_empty()));
+        thread.blocked(|| {
+            // Sleeping here lets the carriers fall asleep too, and a monitor's next hand-over then has to wake both.
+            (0..PATIENCE).take_while(|_| UNBLOCKED.lock().is_empty()).for_each(|_| std::thread::yield_now());
+            UNBLOCKED_MORE.wait_while(&mut UNBLOCKED.lock(), |woken| woken.is_empty());
+        });
         let woken = std::mem::take(&mut *UNBLOCKED.lock());
         let mut first = None;
         for object in woken.iter().rev().map(Unmounted::object).filter(|object| object.read(&IS_LISTED) == 0) {

@@ -1,0 +1,32 @@
+//! Runtime images that `jlink` makes, and the Vector API.
+
+use predicates::str::contains;
+
+use super::PROBE;
+use crate::harness::{JDK, command, hotspot, merapi};
+
+#[test]
+fn a_compressed_image_serves_as_the_jdk() {
+    let folder = tempfile::tempdir().unwrap();
+    let image = folder.path().join("image");
+    let mut jlink = command(&JDK.join("bin/jlink"));
+    jlink.args(["-J-XX:TieredStopAtLevel=1", "--compress=2", "--add-modules=java.logging", "--output"]);
+    jlink.arg(&image).assert().success();
+    for arguments in [&["--list-modules"][..], &["-cp", PROBE.to_str().unwrap(), "Probe", "prop:java.version"]] {
+        let expected = command(&image.join("bin/java")).args(arguments).assert().success().get_output().stdout.clone();
+        // The second run has the cache.
+        for _ in 0..2 {
+            merapi().env("MERAPI_JDK", &image).args(arguments).assert().success().stdout(expected.clone());
+        }
+    }
+}
+
+/// Lucene, for one, keeps to its scalar code when the preferred vectors are under 128 bits.
+#[test]
+fn the_vector_api_is_right_and_not_preferred() {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/compat/launcher/releases/Vectors.java");
+    let arguments = ["--add-modules=jdk.incubator.vector", source];
+    let expected =
+        hotspot().arg("-XX:TieredStopAtLevel=1").args(arguments).assert().success().get_output().stdout.clone();
+    merapi().args(arguments).assert().success().stdout(expected).stderr(contains("preferred: 64\n"));
+}
