@@ -226,6 +226,24 @@ public class ArrayLoops {
             }
             return least;
         }, (a, b, s, e, k) -> {
+            long sum = 0;
+            int mixed = 0;
+            for (int i = e; i > k; i--) {
+                sum += (long) i * i - i % 7;
+                mixed ^= i * k >> 3;
+            }
+            return sum + 0.5 * mixed;
+        }, (a, b, s, e, k) -> {
+            int count = 0;
+            for (int i = s; i < e; i++) {
+                switch (a.bytes[i]) {
+                    case -2, 5, 6, 40, 61 -> count++;
+                    case 7, 9 -> count += 100;
+                    default -> { }
+                }
+            }
+            return count;
+        }, (a, b, s, e, k) -> {
             int hash = 0;
             for (int i = s; i < e; i++) {
                 hash += a.ints[i];

@@ -10,7 +10,7 @@ enum Command {
 }
 
 /// HotSpot's other commands, which steer machinery that Merapi lacks.
-const WITHOUT_EFFECT: &str = "help log break blackhole option BreakAtExecute BreakAtCompile BackgroundCompilation \
+const WITHOUT_EFFECT: &str = "help log break option BreakAtExecute BreakAtCompile BackgroundCompilation \
     PrintAssembly PrintCompilation PrintInlining PrintIntrinsics PrintNMethods PrintRelocations PrintDebugInfo \
     PrintDependencies PrintExceptionHandlers CompileThresholdScaling ControlIntrinsic DisableIntrinsic \
     NoRTMLockEliding UseRTMLockEliding BlockLayoutByFrequency TraceOptoPipelining TraceOptoOutput TraceSpilling \
@@ -62,7 +62,8 @@ impl CompileCommands {
             "exclude" => Command::Exclude,
             "compileonly" => Command::CompileOnly,
             "inline" => Command::Inline,
-            "dontinline" => Command::DontInline,
+            // A call that stays keeps its arguments alive.
+            "dontinline" | "blackhole" => Command::DontInline,
             "print" => Command::Print,
             "quiet" => {
                 self.quiet = true;

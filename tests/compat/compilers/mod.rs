@@ -137,7 +137,12 @@ fn a_running_loop_is_replaced() {
 fn small_methods_are_inlined_unless_forbidden() {
     const INLINED: &str = r"@ 1   Tiers::square \(4 bytes\)   [^f]";
     scene("-XX:+PrintInlining", "calls 30000").has(INLINED);
-    for flag in ["-XX:-Inline", "-XX:CompileCommand=dontinline,Tiers::square", "-XX:DisableOptimizerPasses=inline"] {
+    for flag in [
+        "-XX:-Inline",
+        "-XX:CompileCommand=dontinline,Tiers::square",
+        "-XX:CompileCommand=blackhole,Tiers::square",
+        "-XX:DisableOptimizerPasses=inline",
+    ] {
         scene(&format!("-XX:+PrintInlining {flag}"), "calls 30000").has("4 +Tiers::caller").lacks(INLINED);
     }
 }

@@ -20,6 +20,7 @@ use crate::convention::{self, Location, Locations, arguments_as_slots, place_arg
 use crate::frame::TemplateFrame;
 use crate::stubs::{self, stub, stubs};
 use crate::target::{CALL_SCRATCH, FLOAT_RESULT, FP, LINK, METHOD, Masm, OPERANDS, PC, RESULT, SCRATCH, THREAD};
+use crate::tiering::TIERING;
 use crate::{continuations, method_handles, shortcuts, symbols};
 
 /// Calls into Rust preserve these.
@@ -178,8 +179,9 @@ impl Wrapper {
 /// Finds a native method's function and makes the method's entry call it.
 pub fn bind(thread: &mut Thread, method: MethodRef) -> JavaResult<()> {
     static WRAPPERS: SharedStubs<Wrapper> = SharedStubs::new();
-    if let Some(entry) = continuations::entry_of(method).or_else(|| method_handles::native_linker(method)) {
-        method.head.entry.store(entry as usize, SeqCst);
+    let stub_of_its_own = continuations::entry_of(method).or_else(|| method_handles::native_linker(method));
+    if let Some(entry) = stub_of_its_own.map(|stub| stub as usize).or_else(|| TIERING.get()?.substitute(method)) {
+        method.head.entry.store(entry, SeqCst);
         return Ok(());
     }
     let binding = method.bind_native(thread)?;
@@ -202,7 +204,7 @@ pub fn bind(thread: &mut Thread, method: MethodRef) -> JavaResult<()> {
     }
     asm.jump_to(wrapper);
     method.head.entry.store(stubs::install_with_class(&asm, method) as usize, SeqCst);
-    crate::tiering::TIERING.get().inspect(|tiering| tiering.on_wrapper(method));
+    TIERING.get().inspect(|tiering| tiering.on_wrapper(method));
     if method.native_binding() != Some(binding) {
         unbind(method);
     }

@@ -39,6 +39,9 @@ pub enum Decision {
 pub trait Tiering: Sync {
     fn on_invocation(&self, thread: &mut Thread, body: BodyRef, level: Level) -> Decision;
 
+    /// A C function that can take all calls of a native method, in place of the library's and with no wrapper.
+    fn substitute(&self, method: MethodRef) -> Option<usize>;
+
     /// Told when a native method gets its wrapper.
     fn on_wrapper(&self, method: MethodRef);
 

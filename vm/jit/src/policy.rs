@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use merapi_baseline::{Decision, Level, Tiering};
 use merapi_flags::{CompileCommands, log};
+use merapi_optimizer::Pass;
+use merapi_optimizer::ir::{Effect, Helper, Routine};
 use merapi_runtime::{BodyRef, MethodRef, Thread};
 
 use crate::counters::{Counts, History};
 use crate::registry::{self, REGISTRY};
 use crate::saved::{self, code::Attempt};
 use crate::settings::{SETTINGS, command};
-use crate::{queue, report, sweeper};
+use crate::{queue, report, routines, sweeper};
 
 /// How often a loop asks while its replacement may be ready. A prime, so that every header of a nest gets its turn.
 const REPLACEMENT_INTERVAL: u32 = 251;
@@ -36,6 +38,14 @@ enum Event {
 impl Tiering for Policy {
     fn on_invocation(&self, thread: &mut Thread, body: BodyRef, level: Level) -> Decision {
         decide(thread, body, level, Event::Invocation)
+    }
+
+    /// One call can do so much work that no caller ever gets hot. The library checks a native method's arguments first,
+    /// so its routine never refuses them.
+    fn substitute(&self, method: MethodRef) -> Option<usize> {
+        let is_wanted =
+            |routine: &Routine| routine.effect == Effect::Reads && SETTINGS.optimizer.runs(Pass::Intrinsics);
+        routines::of(&method).filter(is_wanted).map(|routine| routines::address(Helper::Routine(routine)))
     }
 
     fn on_wrapper(&self, method: MethodRef) {

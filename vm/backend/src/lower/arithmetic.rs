@@ -12,12 +12,24 @@ impl Lowering<'_, '_> {
         if operator == Binary::Div && !node.ty.is_floating() {
             return self.divide(left, right, self.graph.constant(node.args[1]));
         }
+        let factor = match self.graph.constant(node.args[1]).filter(|_| operator == Binary::Mul) {
+            Some(Constant::Int(factor)) => factor.into(),
+            Some(Constant::Long(factor)) => factor,
+            _ => 0,
+        };
+        // A shift and a sum take less time than a product, and hash codes are chains of them.
+        for (sum, power) in [(Binary::Add, factor.wrapping_sub(1)), (Binary::Sub, factor.wrapping_add(1))] {
+            if (2..1 << 30).contains(&power) && power.count_ones() == 1 {
+                let shifted = self.ins().ishl_imm_u(left, i64::from(power.ilog2()));
+                return self.combine(sum, shifted, left);
+            }
+        }
         self.combine(operator, left, right)
     }
 
-    /// On scalars or on vectors. A division is a floating-point one.
-    pub(super) fn combine(&mut self, operator: Binary, left: clif::Value, right: clif::Value) -> clif::Value {
-        let is_floating = self.type_of(left).lane_type().is_float();
+    /// A division is a floating-point one.
+    fn combine(&mut self, operator: Binary, left: clif::Value, right: clif::Value) -> clif::Value {
+        let is_floating = self.type_of(left).is_float();
         let ins = self.ins();
         match (operator, is_floating) {
             (Binary::Add, true) => ins.fadd(left, right),

@@ -64,7 +64,12 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn call_helper(&mut self, node: &Node, helper: Helper) -> Option<clif::Value> {
-        let arguments = self.get_all(&node.args);
+        let mut arguments = self.get_all(&node.args);
+        if let (Helper::CopyBytes, &[from, from_offset, to, to_offset, count]) = (helper, &arguments[..]) {
+            // It is `memmove`.
+            arguments =
+                SmallVec::from_slice(&[self.ins().iadd(to, to_offset), self.ins().iadd(from, from_offset), count]);
+        }
         let function = self.function(Symbol::Helper(helper), &arguments, node.ty);
         let call = self.ins().call(function, &arguments);
         self.cursor.func.dfg.inst_results(call).first().copied()

@@ -56,7 +56,8 @@ impl Lowering<'_, '_> {
             if access.shift != 0 {
                 index = self.ins().ishl_imm_u(index, i64::from(access.shift));
             }
-            base = self.ins().iadd(base, index);
+            // Cranelift folds the first shift that it finds, which must not be the one that decoded the base.
+            base = self.ins().iadd(index, base);
         }
         Address { base, offset: access.offset }
     }

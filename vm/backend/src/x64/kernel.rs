@@ -161,7 +161,7 @@ impl<'a> Assembly<'a> {
             Lanes::Load { stream, distance } => Some((1, stream, distance)),
             _ => None,
         });
-        let (_, stream, distance) = accesses.min()?;
+        let Some((_, stream, distance)) = accesses.min() else { return Some(()) };
         let (element, done) = (self.kernel.streams[stream].size(), self.out.asm.new_dynamic_label());
         dynasm!(self.out.asm; .arch x64
             ; cmp edi, 8 * self.lanes as i32

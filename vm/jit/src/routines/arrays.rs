@@ -13,13 +13,6 @@ use crate::x64::simd::{Vector, wide_routine};
 const MOST_SORTED: i32 = 1 << 18;
 
 /// # Safety
-/// Both spans hold `count` bytes.
-pub(super) unsafe extern "C" fn copy_bytes(from: usize, from_offset: usize, to: usize, to_offset: usize, count: usize) {
-    // SAFETY: the caller's contract.
-    unsafe { std::ptr::copy((from + from_offset) as *const u8, (to + to_offset) as *mut u8, count) }
-}
-
-/// # Safety
 /// Both spans hold `count` references, and the target may hold each of the source's.
 pub(super) unsafe extern "C" fn copy_references(
     from: ObjectRef,

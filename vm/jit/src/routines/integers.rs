@@ -11,11 +11,19 @@ use crate::x64::simd::wide_routine;
 /// Most factors, with their product and any modulus, fit on the stack.
 type Workspace = SmallVec<[u64; 512]>;
 
-/// Zeroed numbers of these lengths.
+/// Zeroed numbers of these lengths, in `small` if they fit.
 #[inline(always)]
-fn carve<const N: usize>(workspace: &mut Workspace, lengths: [usize; N]) -> [&mut [u64]; N] {
-    workspace.resize(lengths.iter().sum(), 0);
-    let mut rest = &mut workspace[..];
+fn carve<'a, const N: usize>(
+    small: &'a mut [u64],
+    large: &'a mut Workspace,
+    lengths: [usize; N],
+) -> [&'a mut [u64]; N] {
+    let total = lengths.iter().sum();
+    let mut rest = small;
+    if total > rest.len() {
+        large.resize(total, 0);
+        rest = large;
+    }
     lengths.map(|length| rest.split_off_mut(..length).expect("the lengths add up"))
 }
 
@@ -94,8 +102,8 @@ fn write_product(a: &[u32], b: Option<&[u32]>, modulus: Option<(&[u32], u64)>, o
     let inputs = [a, b.unwrap_or_default(), modulus.map_or(&[], |modulus| modulus.0)];
     let digits = modulus.map_or(a.len() + b.unwrap_or(a).len(), |modulus| modulus.0.len());
     let [first, second, third] = inputs.map(|digits| digits.len().div_ceil(2));
-    let mut workspace = Workspace::new();
-    let [x, y, n, product] = carve(&mut workspace, [first, second, third, first + b.map_or(first, |_| second)]);
+    let (mut small, mut large) = ([0; 32], Workspace::new());
+    let [x, y, n, product] = carve(&mut small, &mut large, [first, second, third, first + b.map_or(first, |_| second)]);
     [&mut *x, y, n].into_iter().zip(inputs).for_each(|(limbs, digits)| read_digits(limbs, digits));
     match b {
         Some(_) => multiply_into(product, x, y),

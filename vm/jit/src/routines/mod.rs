@@ -175,6 +175,12 @@ macro_rules! routine {
 }
 pub(crate) use routine;
 
+routine! {
+    fn pause() -> () {
+        std::hint::spin_loop();
+    }
+}
+
 struct Entry {
     class: &'static str,
     name: &'static str,
@@ -204,6 +210,9 @@ static TABLE: &[Entry] = table! {
         Pure "log" "(D)D" => || math::from_c_library(c"log"),
         Pure "log10" "(D)D" => || math::log10 as *const () as usize,
         Pure "pow" "(DD)D" => || math::power as *const () as usize,
+    }
+    "java/lang/Thread" {
+        WritesFields "onSpinWait" "()V" => pause,
     }
     "java/lang/StringLatin1" {
         Reads "equals" "([B[B)Z" => strings::equals,
@@ -348,7 +357,7 @@ pub(crate) fn address(helper: Helper) -> usize {
     match helper {
         Helper::FloatRemainder => calls::leaf(LeafCall::FloatRemainder),
         Helper::DoubleRemainder => calls::leaf(LeafCall::DoubleRemainder),
-        Helper::CopyBytes => arrays::copy_bytes as *const () as usize,
+        Helper::CopyBytes => libc::memmove as *const () as usize,
         Helper::CopyReferences => arrays::copy_references as *const () as usize,
         Helper::DecimalLength => decimals::length as *const () as usize,
         Helper::WriteDecimal => decimals::write as *const () as usize,

@@ -147,6 +147,8 @@ wide_routine! {
 
     fn hash<T: Unit>(array: Array<u8>) -> i32 {
         polynomial_hash(0, T::of(array)?)
+    } unless {
+        polynomial_hash(0, T::of(array).filter(|units| units.len() < 2 * SHORT)?)
     }
 
     fn index_of_char<T: Unit>(array: Array<u8>, wanted: i32, start: i32, end: i32) -> i32 {
@@ -167,6 +169,12 @@ wide_routine! {
             Err(_) => None,
         };
         found.map_or(-1, |index| index as i32)
+    } unless {
+        let bytes = array.all()?;
+        let end = bytes.len().min(usize::try_from(last).ok()? + 1);
+        let start = end.saturating_sub(SHORT);
+        let bits = peek(&bytes[start..end])?.equal::<u8>(Narrowest::splat::<u8>(u8::try_from(wanted).ok()?.into()));
+        (start as u32 + (bits & ((1 << (end - start)) - 1)).checked_ilog2()?) as i32
     }
 
     fn index_of<T: Unit, U: Unit>(text: Array<u8>, text_length: i32, wanted: Array<u8>, wanted_length: i32, start: i32) -> i32 {

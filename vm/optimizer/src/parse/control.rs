@@ -271,6 +271,24 @@ impl Parser<'_> {
             }
             return Err(leave(self, default));
         }
+        let (lowest, first) = cases[0];
+        let second = cases.iter().map(|case| case.1).find(|&to| to != first);
+        let has_few_targets = cases.iter().all(|case| case.1 == first || Some(case.1) == second);
+        // Testing a bit of a mask is quicker than a jump through a table.
+        if has_few_targets && cases[cases.len() - 1].0.abs_diff(lowest) < u64::BITS {
+            let (index, width) = (self.out.binary_by(Binary::Sub, key, lowest.into()), self.out.int(u64::BITS as i32));
+            for to in [first].into_iter().chain(second) {
+                let members = cases.iter().filter(|case| case.1 == to);
+                let masks =
+                    [members.fold(0, |mask, case| mask | 1 << (case.0 - lowest)), 0].map(|mask| self.out.long(mask));
+                let mask = self.out.select(Condition::below(index, width), masks[0], masks[1]);
+                let shifted = self.out.binary(Binary::Ushr, mask, index);
+                let bit = self.out.binary_by(Binary::And, shifted, 1);
+                let is_other = self.out.equals_integer(bit, 0);
+                self.divert(!is_other, share(to).min(0.9), |parser| _ = leave(parser, to))?;
+            }
+            return Err(leave(self, default));
+        }
         let (mut paths, mut blocks) = (Vec::new(), FxHashMap::default());
         let mut block_for = |to: Option<u32>| {
             *blocks.entry(to).or_insert_with(|| {

@@ -178,6 +178,9 @@ fn remove_dead_code(graph: &mut Graph, keeps_allocations: bool) {
                     initializations.push((args[0], value));
                 }
                 Node { op: Op::New { .. }, .. } if keeps_allocations => marks.value(value),
+                // Only a long array could be meant to exhaust the heap.
+                Node { op: Op::NewArray(_), args, .. }
+                    if !keeps_allocations && graph.stamps[args[1].index()].high <= u16::MAX.into() => {}
                 node if !node.op.is_removable() => marks.value(value),
                 _ => {}
             }

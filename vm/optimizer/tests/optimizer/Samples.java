@@ -225,6 +225,10 @@ final class Samples {
         return sum;
     }
 
+    static int wastesArrays(int length) {
+        return new int[length & 63].length + new long[length].length;
+    }
+
     static void halves(byte[] values) {
         for (int i = 0; i < values.length; i++) {
             values[i] = (byte) ((values[i] & 0xff) >> 1);

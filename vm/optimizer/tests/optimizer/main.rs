@@ -94,6 +94,7 @@ snapshots! {
     only_a_fresh_object_needs_no_card_mark: "escapes",
     a_finalizable_object_stays: "finalizes",
     a_field_written_in_a_loop_becomes_a_parameter: "accumulates",
+    only_a_short_unused_array_goes: "wastesArrays",
     a_box_goes: "unboxes",
     a_box_is_compared_by_its_cached_twin: "comparesBox",
     a_box_that_escapes_uses_the_cache: "returnsBox",

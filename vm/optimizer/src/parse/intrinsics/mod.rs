@@ -81,7 +81,9 @@ impl Parser<'_> {
                 self.thread_state(intrinsic, method, args)
             }
             Notification => Value::NONE,
-            OnSpinWait | AcquireFence => return self.emit(Op::CompilerFence, &[]),
+            // A routine then pauses the processor.
+            OnSpinWait => return self.emit(Op::CompilerFence, &[]).map(|_| None),
+            AcquireFence => return self.emit(Op::CompilerFence, &[]),
             // Stores stay in order anyway.
             ReleaseFence => Value::NONE,
             FullFence => return self.emit(Op::Fence, &[]),

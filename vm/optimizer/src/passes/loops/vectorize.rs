@@ -137,7 +137,7 @@ impl Editor<'_> {
             });
             body.accesses.push((value, stream, constant - body.streams[stream].constant));
         }
-        (!body.streams.is_empty()).then_some(())
+        Some(())
     }
 
     /// The pairs of accesses that a kernel may not reorder, unless a test shows that they never meet.
@@ -232,6 +232,9 @@ impl Editor<'_> {
             }
         }
         self.find_streams(&mut body)?;
+        if body.streams.is_empty() {
+            body.direction = counter.step;
+        }
         let hazards = self.hazards(&body)?;
         // A kernel has one result, so several take a pass each.
         let writes = body.accesses.iter().any(|access| matches!(self.graph[access.0].op, Op::Store(_)));
