@@ -117,6 +117,29 @@ public class Threads {
         once(() -> turn);
     }
 
+    /** A free monitor goes to a thread that can take it, whichever end of the queue is served first. */
+    static void suspension() throws Exception {
+        Object lock = new Object();
+        List<Thread> queue = new ArrayList<>();
+        synchronized (lock) {
+            for (int i = 0; i < 3; i++) {
+                int place = i;
+                queue.add(reach(start(() -> {
+                    synchronized (lock) {
+                        System.out.println(place == 1 ? "never suspended" : "resumed");
+                    }
+                }), Thread.State.BLOCKED));
+            }
+            Thread.class.getMethod("suspend").invoke(queue.get(0));
+            Thread.class.getMethod("suspend").invoke(queue.get(2));
+        }
+        queue.remove(1).join();
+        for (Thread thread : queue) {
+            Thread.class.getMethod("resume").invoke(thread);
+            thread.join();
+        }
+    }
+
     static void interrupts() throws InterruptedException {
         Thread self = Thread.currentThread();
         self.interrupt();
@@ -202,6 +225,9 @@ public class Threads {
             Thread.activeCount()));
         monitors();
         interrupts();
+        if (Runtime.version().feature() == 17) {
+            suspension();
+        }
         // A spinning thread must let the collector in, and see what was written before the flag.
         Thread spinner = start(() -> {
             while (!ready) {

@@ -71,6 +71,11 @@ public class Probe {
             case "soft" -> soft = new SoftReference<>(new byte[count << 10]);
             case "isSoft" -> System.out.println("soft " + !soft.refersTo(null));
             case "intern" -> intern(count);
+            case "internShort" -> {
+                for (int i = 0; i < count; i++) {
+                    sink = Integer.toString(i).intern();
+                }
+            }
             case "loaders" -> load(count, false);
             case "keepLoaders" -> load(count, true);
             case "threads" -> threads(count);

@@ -142,6 +142,12 @@ fn interned_strings_are_weak() {
 }
 
 #[test]
+fn dead_interned_strings_give_way_before_eden_is_full() {
+    let run = probe("-Xmx1g -Xmn800m", "internShort:8000000 count");
+    assert_eq!((run.pauses(), run.printed()), (vec!["Full (Ergonomics)"], vec!["kept 0"]));
+}
+
+#[test]
 fn dropped_loaders_leave_the_metaspace_flat() {
     let run = probe("-XX:MetaspaceSize=12m", "loaders:3000 gc loaders:20000 gc");
     assert!(run.pauses().contains(&"Full (Metadata GC Threshold)"));

@@ -5,6 +5,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use merapi_layout::class::NOT_ALLOCATABLE;
 use merapi_layout::thread::AllocationBuffer;
 
 use crate::barrier::dirty_cards;
@@ -63,8 +64,9 @@ impl Heap {
             let waste = self.eden.capacity() * self.config.buffer_waste_percent / 100;
             (2 * waste / self.allocating_threads.load(Relaxed).max(1)).clamp(MIN_BUFFER_SIZE, MAX_BUFFER_SIZE)
         });
-        // Generated code allocates whatever fits, so a buffer must not fit an object that belongs in the old generation.
-        size.min(self.largest_young_object() / 2) & !Encoding::current().alignment_mask
+        // Generated code allocates whatever fits, so a buffer must fit neither an object that belongs in the old
+        // generation nor the size that stands for an uninitialised class.
+        size.min(self.largest_young_object().min(NOT_ALLOCATABLE as usize) / 2) & !Encoding::current().alignment_mask
     }
 
     #[inline]

@@ -29,10 +29,13 @@ impl Mapping {
         // SAFETY: neither placement replaces an existing mapping.
         let start = unsafe { libc::mmap(start as *mut _, size, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
         if start == libc::MAP_FAILED {
-            Err(io::Error::last_os_error())
-        } else {
-            Ok(Self { start: start as usize, size })
+            return Err(io::Error::last_os_error());
         }
+        let start = start as usize;
+        // Where huge pages are the system's default, each word written to a sparse mapping could cost 2 MiB.
+        // SAFETY: this advice changes no contents.
+        unsafe { advise(start..start + size, libc::MADV_NOHUGEPAGE) };
+        Ok(Self { start, size })
     }
 
     #[inline]
@@ -54,8 +57,8 @@ pub(crate) fn prefer_huge_pages(range: Range<usize>) {
     unsafe { advise(range, libc::MADV_HUGEPAGE) };
 }
 
-/// Faults the pages in now.
-pub(crate) fn populate(range: Range<usize>) {
+/// Faults the pages in now, which is several times cheaper than one by one. It is only a hint.
+pub fn populate(range: Range<usize>) {
     // SAFETY: this advice changes no contents.
     unsafe { advise(range, libc::MADV_POPULATE_WRITE) };
 }
@@ -64,7 +67,7 @@ pub(crate) fn populate(range: Range<usize>) {
 ///
 /// # Safety
 /// The range is mapped, and nothing needs its contents.
-pub(crate) unsafe fn release(range: Range<usize>) {
+pub unsafe fn release(range: Range<usize>) {
     let pages = range.start.next_multiple_of(PAGE_SIZE)..range.end & !(PAGE_SIZE - 1);
     // SAFETY: the caller's contract. The system refuses to take locked pages, which are then zeroed by hand.
     unsafe {

@@ -23,6 +23,9 @@ pub enum Owner {
 /// How many slots there can be. Slot `n` is at `ROOT_TABLE.start + 8 * n`, and slot 0 is never used.
 pub const CAPACITY: u32 = (ROOT_TABLE.size() / (size_of::<RootCell>() + size_of::<Record>())) as u32;
 
+/// What [`try_add`] leaves for the classes and constants of a program that has taken every other slot.
+const RESERVE: u32 = CAPACITY / 16;
+
 const FREE: u32 = 0;
 const STRONG: u32 = 2;
 const WEAK: u32 = 4;
@@ -38,12 +41,13 @@ struct Record {
 
 struct Table {
     end: u32,
+    used: u32,
     first_free: u32,
     /// The slots that may hold a young object.
     young: Vec<u32>,
 }
 
-static TABLE: Mutex<Table> = Mutex::new(Table { end: 1, first_free: 0, young: Vec::new() });
+static TABLE: Mutex<Table> = Mutex::new(Table::EMPTY);
 static YOUNG_START: AtomicUsize = AtomicUsize::new(0);
 
 pub fn index_of(slot: RootSlot) -> u32 {
@@ -62,17 +66,23 @@ fn record(index: u32) -> &'static Record {
     unsafe { &*(records as *const Record).add(index as usize) }
 }
 
-/// A new slot, or `None` when the table is full.
+/// A new slot, or `None` when the table is all but full.
 pub fn try_add(owner: Owner, object: Option<ObjectRef>) -> Option<RootSlot> {
+    add_within(CAPACITY - RESERVE, owner, object)
+}
+
+fn add_within(limit: u32, owner: Owner, object: Option<ObjectRef>) -> Option<RootSlot> {
     let mut table = TABLE.lock();
+    if table.used >= limit {
+        return None;
+    }
+    table.used += 1;
     let mut index = table.first_free;
     if index != 0 {
         table.first_free = record(index).next.load(Ordering::Relaxed);
-    } else if table.end < CAPACITY {
+    } else {
         index = table.end;
         table.end += 1;
-    } else {
-        return None;
     }
     set_owner(
         index,
@@ -95,7 +105,7 @@ pub fn try_add(owner: Owner, object: Option<ObjectRef>) -> Option<RootSlot> {
 
 /// A new slot. Where a program decides how many there are, use [`try_add`].
 pub fn add(owner: Owner, object: Option<ObjectRef>) -> RootSlot {
-    try_add(owner, object).expect("the root table is full")
+    add_within(CAPACITY, owner, object).expect("the root table is full")
 }
 
 pub fn set(slot: RootSlot, object: Option<ObjectRef>) {
@@ -162,6 +172,8 @@ pub fn is_dead(class: Meta<ClassHead>) -> bool {
 }
 
 impl Table {
+    const EMPTY: Self = Self { end: 1, used: 1, first_free: 0, young: Vec::new() };
+
     fn list(&mut self, index: u32) {
         let word = &record(index).owner;
         let owner = word.load(Ordering::Relaxed);
@@ -176,12 +188,13 @@ impl Table {
         set_owner(index, FREE);
         record(index).next.store(self.first_free, Ordering::Relaxed);
         self.first_free = index;
+        self.used -= 1;
     }
 }
 
 /// Empties the table for a new heap.
 pub(crate) fn reset(young_start: usize) {
-    *TABLE.lock() = Table { end: 1, first_free: 0, young: Vec::new() };
+    *TABLE.lock() = Table::EMPTY;
     YOUNG_START.store(young_start, Ordering::Relaxed);
 }
 

@@ -8,12 +8,14 @@ use crate::SpaceUsage;
 use crate::memory::{self, HUGE_PAGE_SIZE};
 use crate::object::Object;
 
-// Threads contend for `top`, so no two spaces share a cache line.
-#[repr(align(64))]
+/// A word that threads contend for, kept apart from those that they only read. Processors fetch cache lines in pairs.
+#[repr(align(128))]
+struct Contended(AtomicUsize);
+
 pub(crate) struct Space {
     pub start: usize,
     pub max: usize,
-    top: AtomicUsize,
+    top: Contended,
     capacity: AtomicUsize,
     /// Memory above both this and `top` is zero, and costs nothing.
     touched: AtomicUsize,
@@ -21,7 +23,7 @@ pub(crate) struct Space {
 
 impl Space {
     pub fn new(start: usize, max: usize) -> Self {
-        Self { start, max, top: start.into(), capacity: 0.into(), touched: start.into() }
+        Self { start, max, top: Contended(start.into()), capacity: 0.into(), touched: start.into() }
     }
 
     /// Where the next space can start. The gap lets the copying loop read a little past the last object.
@@ -31,7 +33,7 @@ impl Space {
 
     #[inline]
     pub fn top(&self) -> usize {
-        self.top.load(Relaxed)
+        self.top.0.load(Relaxed)
     }
 
     pub fn used(&self) -> usize {
@@ -58,7 +60,7 @@ impl Space {
 
     /// Only with the world stopped.
     pub fn set_top(&self, top: usize) {
-        self.touched.fetch_max(self.top.swap(top, Relaxed), Relaxed);
+        self.touched.fetch_max(self.top.0.swap(top, Relaxed), Relaxed);
     }
 
     /// Takes `wanted` bytes, or what is left of the first `capacity` if that is at least `needed`.
@@ -66,7 +68,7 @@ impl Space {
     pub fn take(&self, needed: usize, wanted: usize, capacity: usize) -> Option<Range<usize>> {
         let end = self.start + capacity;
         let advance = |top: usize| (top + needed <= end).then(|| end.min(top + wanted));
-        let start = self.top.fetch_update(Acquire, Relaxed, advance).ok()?;
+        let start = self.top.0.fetch_update(Acquire, Relaxed, advance).ok()?;
         Some(start..end.min(start + wanted))
     }
 
@@ -86,7 +88,7 @@ impl Space {
         // SAFETY: the caller's contract.
         unsafe { Object::fill(unused.clone()) };
         // Releasing orders the filler before the writes of whoever takes the range next.
-        let _ = self.top.compare_exchange(unused.end, unused.start, Release, Relaxed);
+        let _ = self.top.0.compare_exchange(unused.end, unused.start, Release, Relaxed);
     }
 
     /// Returns the unused pages beyond the first `keep` bytes to the system. Only with the world stopped.

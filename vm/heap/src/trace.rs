@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::object::{Slot, Slots};
-use crate::workers::{Role, Workers, spin_until};
+use crate::workers::{Role, Workers, spin_until, wake};
 
 /// Threads look for hungry ones after this many steps.
 const STEPS_BETWEEN_CHECKS: isize = 256;
@@ -108,7 +108,8 @@ impl Team<'_> {
                 return Some(packet);
             }
             if pool.busy == 0 {
-                self.announce();
+                let waiting = pool.waiting;
+                self.announce(pool, waiting);
                 return None;
             }
             pool.waiting += 1;
@@ -127,10 +128,11 @@ impl Team<'_> {
         self.hungry.store(pool.waiting.saturating_sub(pool.packets.len()), Ordering::Relaxed);
     }
 
-    /// Called with the pool locked.
-    fn announce(&self) {
+    /// Tells the spinning threads, and this many sleeping ones, that the pool has changed.
+    fn announce(&self, pool: MutexGuard<Pool>, sleepers: usize) {
         self.version.fetch_add(1, Ordering::Relaxed);
-        self.changed.notify_all();
+        drop(pool);
+        wake(&self.changed, sleepers);
     }
 }
 
@@ -197,7 +199,7 @@ impl WorkList<'_> {
         if !self.shared {
             if team.workers.count() > 1 && (has_surplus || team.next_seed.load(Ordering::Relaxed) < team.seeds) {
                 self.shared = true;
-                team.workers.recruit();
+                team.workers.recruit(team.workers.count());
             }
         } else if has_surplus && team.hungry.load(Ordering::Relaxed) != 0 {
             // Alternate entries, because the oldest stand for far more work than the rest.
@@ -213,7 +215,7 @@ impl WorkList<'_> {
             let mut pool = team.pool.lock();
             pool.packets.push(packet);
             team.publish_hunger(&pool);
-            team.announce();
+            team.announce(pool, 1);
         }
     }
 }

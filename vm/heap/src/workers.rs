@@ -68,11 +68,12 @@ impl Workers {
         job(Role::Leader);
     }
 
-    /// Calls the helpers to the running job.
-    pub fn recruit(&self) {
+    /// Calls at most this many helpers to the running job.
+    pub fn recruit(&self, wanted: usize) {
+        let wanted = wanted.min(self.helpers);
         let mut state = self.shared.state.lock();
-        state.vacancies = self.helpers;
-        while state.started < self.helpers {
+        state.vacancies = wanted;
+        while state.started < wanted {
             let shared = Arc::clone(&self.shared);
             let thread = std::thread::Builder::new().name(format!("GC Thread#{}", state.started));
             // A process that has run out of threads collects with those it has.
@@ -82,7 +83,7 @@ impl Workers {
             state.started += 1;
         }
         drop(state);
-        self.shared.wanted.notify_all();
+        wake(&self.shared.wanted, wanted);
     }
 
     /// Calls `task` with each index below `count`, starting them in order. Recruits if there are more than `alone`.
@@ -93,12 +94,19 @@ impl Workers {
         let next = AtomicUsize::new(0);
         self.run(&|role| {
             if role == Role::Leader {
-                self.recruit();
+                self.recruit(count - 1);
             }
             std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
                 .take_while(|&index| index < count)
                 .for_each(&task);
         });
+    }
+}
+
+/// Wakes sleepers side by side, if their mutex is free. With `notify_all` each would wake only once the last had run.
+pub(crate) fn wake(sleepers: &Condvar, count: usize) {
+    for _ in 0..count {
+        sleepers.notify_one();
     }
 }
 

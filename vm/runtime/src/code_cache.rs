@@ -8,18 +8,17 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 
 use merapi_flags::{flag, log};
-use merapi_heap::memory::Mapping;
+use merapi_heap::memory::{self, Mapping};
 use merapi_heap::roots::{self, Owner};
 use merapi_layout::address_map::CODE_CACHE;
 use merapi_layout::object::RootSlot;
 use parking_lot::Mutex;
 
 use crate::frames::FrameFormat;
-use crate::metadata::metaspace;
+use crate::metadata::metaspace::{self, PREFAULT_STEP};
 
 /// Blobs start and end on this boundary.
 const GRANULE: usize = 64;
-const PREFAULT_STEP: usize = 128 << 10;
 /// Stubs may always use this much of the region, however large the cache is allowed to grow.
 const STUB_RESERVE: usize = 16 << 20;
 
@@ -122,7 +121,7 @@ static IS_PERF_MAP_REQUESTED: AtomicBool = AtomicBool::new(false);
 static PERF_MAP: OnceLock<Option<File>> = OnceLock::new();
 
 pub(crate) fn start() -> Result<(), String> {
-    metaspace::reserve(CODE_CACHE, metaspace::EXECUTABLE, "code cache")?;
+    metaspace::reserve_executable(CODE_CACHE, "code cache")?;
     let map = Mapping::anywhere(CODE_CACHE.size() / GRANULE * size_of::<u32>());
     let map = map.map_err(|error| format!("Could not reserve the code cache's map: {error}"))?;
     GRANULE_MAP.store(map.start(), Ordering::Relaxed);
@@ -153,9 +152,7 @@ impl Cache {
         } else if self.top + size <= CODE_CACHE.start + limit {
             let prefaulted = self.top.next_multiple_of(PREFAULT_STEP);
             self.top += size;
-            if self.top > prefaulted {
-                metaspace::prefault(prefaulted, self.top.next_multiple_of(PREFAULT_STEP) - prefaulted);
-            }
+            memory::populate(prefaulted..self.top.next_multiple_of(PREFAULT_STEP));
             self.top - size
         } else {
             return None;

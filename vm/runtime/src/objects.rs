@@ -129,12 +129,7 @@ pub fn new_multi_array(thread: &mut Thread, array_class: ClassRef, lengths: &[i3
 
 /// The object's size in the heap.
 pub fn size_of(object: Handle) -> usize {
-    let class = object.class();
-    match class.head.shape {
-        Shape::ReferenceArray | Shape::PrimitiveArray => array_size(class, object.length()),
-        Shape::Mirror => object.read(known::hidden::MIRROR_SIZE) as usize,
-        _ => class.head.instance_size as usize,
-    }
+    merapi_heap::object_size(object.raw())
 }
 
 /// `Object.clone`

@@ -6,10 +6,10 @@ use hashbrown::HashTable;
 use merapi_classfile::{Kind, mutf8};
 use merapi_heap::roots::{self, Owner};
 use merapi_layout::object::RootSlot;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxBuildHasher;
 
-use crate::{Handle, JavaResult, Object, Thread, exceptions, known, objects};
+use crate::{Handle, JavaResult, Object, Thread, exceptions, gc, known, objects};
 
 const LATIN1: u8 = 0;
 const UTF16: u8 = 1;
@@ -105,35 +105,45 @@ struct Interned {
     string: RootSlot,
 }
 
-static INTERNED: Mutex<HashTable<Interned>> = Mutex::new(HashTable::new());
+/// A part of the table, with a lock and a cache line of its own.
+#[repr(align(64))]
+struct Shard(Mutex<HashTable<Interned>>);
+
+const SHARDS: usize = 64;
+/// The bits of a hash from which a shard is chosen, which lie between those that its table uses.
+const SHARD_SHIFT: u32 = 19;
+
+static INTERNED: [Shard; SHARDS] = [const { Shard(Mutex::new(HashTable::new())) }; SHARDS];
 
 /// The table wants its hash's top bits to vary too.
 fn spread(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
-fn find(thread: &Thread, table: &HashTable<Interned>, chars: Chars<'_>) -> (u32, Option<Handle>) {
+fn shard_of(chars: Chars<'_>) -> (u32, MutexGuard<'static, HashTable<Interned>>) {
     let hash = FxBuildHasher.hash_one(chars) as u32;
+    (hash, INTERNED[(hash >> SHARD_SHIFT) as usize % SHARDS].0.lock())
+}
+
+fn find(thread: &Thread, table: &HashTable<Interned>, hash: u32, chars: Chars<'_>) -> Option<Handle> {
     // SAFETY: the thread is running, so nothing collects during the comparison.
     let is_same =
         |entry: &Interned| entry.string.object().is_some_and(|it| Chars::of(unsafe { Object::new(it) }) == chars);
-    let found = table.find(spread(hash), |entry| entry.hash == hash && is_same(entry));
-    (hash, found.and_then(|entry| thread.load_root(entry.string)))
+    thread.load_root(table.find(spread(hash), |entry| entry.hash == hash && is_same(entry))?.string)
 }
 
 /// `String.intern`
 pub fn intern(thread: &mut Thread, string: Handle) -> JavaResult<Handle> {
-    let mut table = INTERNED.lock();
-    let (hash, found) = find(thread, &table, Chars::of(string.get(thread)));
-    if let Some(found) = found {
-        return Ok(found);
-    }
-    let Some(slot) = roots::try_add(Owner::Weak, Some(string.raw())) else {
-        drop(table);
-        return Err(exceptions::out_of_memory(thread, "Too many interned strings"));
-    };
-    table.insert_unique(spread(hash), Interned { hash, string: slot }, |entry| spread(entry.hash));
-    Ok(string)
+    let interned = gc::with_room_for_root(thread, |thread| {
+        let chars = Chars::of(string.get(thread));
+        let (hash, mut table) = shard_of(chars);
+        find(thread, &table, hash, chars).or_else(|| {
+            let slot = roots::try_add(Owner::Weak, Some(string.raw()))?;
+            table.insert_unique(spread(hash), Interned { hash, string: slot }, |entry| spread(entry.hash));
+            Some(string)
+        })
+    });
+    interned.ok_or_else(|| exceptions::out_of_memory(thread, "Too many interned strings"))
 }
 
 /// The interned string with this text.
@@ -144,12 +154,18 @@ pub fn interned(thread: &mut Thread, modified_utf8: &[u8]) -> JavaResult<Handle>
 
 /// The interned string with this text, if there is one already.
 pub fn find_interned(thread: &Thread, modified_utf8: &[u8]) -> Option<Handle> {
-    decoded(modified_utf8, |chars| find(thread, &INTERNED.lock(), chars).1)
+    decoded(modified_utf8, |chars| {
+        let (hash, table) = shard_of(chars);
+        find(thread, &table, hash, chars)
+    })
 }
 
 /// Drops the entries whose strings a collection has found dead.
 pub fn sweep_interned() {
-    let mut table = INTERNED.lock();
+    INTERNED.iter().for_each(|shard| sweep(&mut shard.0.lock()));
+}
+
+fn sweep(table: &mut HashTable<Interned>) {
     table.retain(|entry| {
         let is_live = entry.string.object().is_some();
         if !is_live {
@@ -160,8 +176,4 @@ pub fn sweep_interned() {
     if table.len() < table.capacity() / 8 {
         table.shrink_to_fit(|entry| spread(entry.hash));
     }
-}
-
-pub fn interned_count() -> usize {
-    INTERNED.lock().len()
 }

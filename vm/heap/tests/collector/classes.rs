@@ -7,6 +7,17 @@ use merapi_layout::class::mirror;
 use crate::vm::{Kind, MIB, Vm, exact, id_of, write};
 
 #[test]
+fn a_program_that_takes_every_root_leaves_some_for_classes() {
+    let vm = Vm::new(exact(20 * MIB, MIB));
+    let last = std::iter::from_fn(|| roots::try_add(Owner::Weak, None)).last().unwrap();
+    let class = vm.define_class(Kind::Pair, true);
+    assert_eq!(roots::owner(roots::add(Owner::Class(class), None)), Some(Owner::Class(class)));
+    roots::free_class(class);
+    roots::free(last);
+    assert_eq!([(); 2].map(|()| roots::try_add(Owner::Weak, None)), [Some(last), None]);
+}
+
+#[test]
 fn a_class_lives_while_its_mirror_an_instance_or_a_frame_does() {
     let vm = Vm::new(exact(20 * MIB, MIB));
     let class = vm.define_class(Kind::Pair, true);

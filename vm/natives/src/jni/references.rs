@@ -8,7 +8,7 @@ use merapi_heap::roots::{self, Owner};
 use merapi_layout::address_map::ROOT_TABLE;
 use merapi_layout::meta::{AtomicMeta, Meta};
 use merapi_layout::object::{ObjectRef, RootCell};
-use merapi_runtime::{Handle, JavaResult, Thread, exceptions, monitor, objects};
+use merapi_runtime::{Handle, JavaResult, Thread, exceptions, gc, monitor, objects};
 
 use crate::entry::{Env, JniRef};
 
@@ -63,7 +63,7 @@ fn may_unlock_later(thread: &Thread, local: JniRef) -> bool {
 
 fn new_root(thread: &mut Thread, object: Option<Handle>, owner: Owner, kind: usize) -> JavaResult<JniRef> {
     let Some(object) = object else { return Ok(JniRef::NULL) };
-    let slot = roots::try_add(owner, Some(object.raw()));
+    let slot = gc::with_room_for_root(thread, |_| roots::try_add(owner, Some(object.raw())));
     let slot = slot.ok_or_else(|| exceptions::out_of_memory(thread, "Too many JNI global references"))?;
     Ok(JniRef(slot.address() as usize | kind))
 }

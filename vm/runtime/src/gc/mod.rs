@@ -43,7 +43,7 @@ pub fn start(options: &VmOptions) -> Result<(), String> {
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Cause {
     AllocationFailure,
-    /// The old generation has reached the size at which it counts as full.
+    /// The old generation has reached the size at which it counts as full, or the root table is full.
     Ergonomics,
     SystemGc,
     MetadataThreshold,
@@ -134,6 +134,15 @@ pub fn collect(thread: &mut Thread, cause: Cause) {
     }
     let _turn = std::iter::repeat_with(|| Turn::take_or_await(thread)).flatten().next();
     with_host(thread, cause, |host| heap().collect(host, cause.goal()));
+}
+
+/// Runs `attempt`, which fails if the root table is full, and again after a collection has freed the slots of dead
+/// interned strings and classes.
+pub fn with_room_for_root<T>(thread: &mut Thread, attempt: impl Fn(&Thread) -> Option<T>) -> Option<T> {
+    attempt(thread).or_else(|| {
+        collect(thread, Cause::Ergonomics);
+        attempt(thread)
+    })
 }
 
 fn with_host<R>(thread: &mut Thread, cause: Cause, work: impl FnOnce(&StoppedWorld) -> R) -> R {

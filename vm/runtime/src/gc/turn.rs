@@ -6,18 +6,16 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use parking_lot::{Condvar, Mutex};
-
 use crate::Thread;
+use crate::threading::event::Broadcast;
 
 const TAKEN: usize = 1;
 const REGION: usize = 2;
 
 /// `REGION` for each thread in a critical region, plus `TAKEN` while a thread has the turn.
 static STATE: AtomicUsize = AtomicUsize::new(0);
-static LOCK: Mutex<()> = Mutex::new(());
-static RETURNED: Condvar = Condvar::new();
-static REGIONS_CLOSED: Condvar = Condvar::new();
+static RETURNED: Broadcast = Broadcast::new();
+static REGIONS_CLOSED: Broadcast = Broadcast::new();
 
 thread_local! {
     static OPEN_REGIONS: Cell<usize> = const { Cell::new(0) };
@@ -35,7 +33,7 @@ impl Turn {
             return None;
         }
         if before != 0 {
-            thread.blocked(|| REGIONS_CLOSED.wait_while(&mut LOCK.lock(), |()| STATE.load(SeqCst) != TAKEN));
+            thread.blocked(|| REGIONS_CLOSED.wait_while(|| STATE.load(SeqCst) != TAKEN));
         }
         Some(Self(()))
     }
@@ -43,20 +41,14 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        let _lock = LOCK.lock();
         STATE.fetch_and(!TAKEN, SeqCst);
-        RETURNED.notify_all();
+        RETURNED.send();
     }
 }
 
 #[cold]
 fn await_return(thread: &mut Thread) {
-    thread.blocked(|| {
-        let mut lock = LOCK.lock();
-        if STATE.load(SeqCst) & TAKEN != 0 {
-            RETURNED.wait(&mut lock);
-        }
-    });
+    thread.blocked(|| RETURNED.wait_if(|| STATE.load(SeqCst) & TAKEN != 0));
 }
 
 pub fn is_in_critical_region() -> bool {
@@ -79,7 +71,6 @@ pub fn exit_critical(_thread: &Thread) {
     let open = OPEN_REGIONS.get();
     OPEN_REGIONS.set(open.saturating_sub(1));
     if open == 1 && STATE.fetch_sub(REGION, SeqCst) == REGION + TAKEN {
-        let _lock = LOCK.lock();
-        REGIONS_CLOSED.notify_one();
+        REGIONS_CLOSED.send();
     }
 }

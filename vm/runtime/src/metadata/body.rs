@@ -1,9 +1,8 @@
 //! An immutable version of a method's code, to which frames point.
 
-use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 
 use merapi_classfile::{Code, ConstantPool, Instruction, InvokeKind, analysis, opcode};
-use merapi_layout::link::Link;
 use merapi_layout::meta::{Meta, MetaSlice};
 use merapi_layout::method::BodyHead;
 
@@ -125,10 +124,5 @@ impl Body {
     /// The index in `head.call_sites` of the `invokedynamic` at `bci`.
     pub fn call_site_index(&self, bci: u32) -> usize {
         self.call_site_bcis.binary_search(&bci).expect("an invokedynamic is there")
-    }
-
-    /// What the `invokedynamic` at `bci` has been linked to so far.
-    pub fn call_site_link(&self, bci: u32) -> Link {
-        Link(self.head.call_sites[self.call_site_index(bci)].load(Ordering::Acquire))
     }
 }

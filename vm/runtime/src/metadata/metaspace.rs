@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use merapi_heap::memory::Mapping;
+use merapi_heap::memory::{self, Mapping, PAGE_SIZE};
 use merapi_layout::address_map::{CLASS_SPACE, ENTRY_STUBS, METASPACE, Region};
 use merapi_layout::class::CLASS_ALIGNMENT;
 use merapi_layout::meta::{Meta, MetaSlice};
@@ -14,13 +14,12 @@ use parking_lot::Mutex;
 const SMALLEST_CHUNK: usize = 128;
 /// An arena's chunks double up to this size. Only a single larger allocation gets a larger one.
 const LARGEST_GROWN_CHUNK: usize = 32 << 10;
-/// Fresh memory is faulted in by this much at a time, which is several times cheaper than page by page.
-const PREFAULT_STEP: usize = 128 << 10;
+/// Fresh memory is faulted in by this much at a time.
+pub(crate) const PREFAULT_STEP: usize = 128 << 10;
 /// Class definition stops this far from a region's end, leaving room for what loaded classes still need.
 const RESERVE: usize = 16 << 20;
 /// Addresses that the process already uses are left alone in pieces of this size.
 const FOREIGN_GRANULE: usize = 1 << 20;
-const PAGE_SIZE: usize = merapi_heap::memory::PAGE_SIZE;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Use {
@@ -121,7 +120,7 @@ impl Space {
         if chunks.top > chunks.prefaulted {
             let end = chunks.top.next_multiple_of(PREFAULT_STEP);
             if size <= PREFAULT_STEP {
-                prefault(chunks.prefaulted, end - chunks.prefaulted);
+                memory::populate(chunks.prefaulted..end);
             }
             chunks.prefaulted = end;
         }
@@ -129,15 +128,12 @@ impl Space {
     }
 
     fn give_back(&self, start: usize, size: usize) {
-        let (first_page, end_page) = (start.next_multiple_of(PAGE_SIZE), (start + size) & !(PAGE_SIZE - 1));
-        // SAFETY: the chunk's arena is gone, so nothing refers to it. Dropped pages read as zero.
+        // SAFETY: the chunk's arena is gone, so nothing refers to it.
         unsafe {
             if size < 4 * PAGE_SIZE {
                 std::ptr::write_bytes(start as *mut u8, 0, size);
             } else {
-                std::ptr::write_bytes(start as *mut u8, 0, first_page - start);
-                std::ptr::write_bytes(end_page as *mut u8, 0, start + size - end_page);
-                libc::madvise(first_page as *mut _, end_page - first_page, libc::MADV_DONTNEED);
+                memory::release(start..start + size);
             }
         }
         self.committed.fetch_sub(size, Ordering::Relaxed);
@@ -151,25 +147,17 @@ impl Space {
     }
 }
 
-/// Asks the kernel to map pages that are about to be written. It is only a hint.
-pub(crate) fn prefault(start: usize, size: usize) {
-    // SAFETY: populating changes no contents.
-    unsafe { libc::madvise(start as *mut _, size, libc::MADV_POPULATE_WRITE) };
-}
-
-/// Reserves a region of the fixed address map for good.
-pub(crate) fn reserve(region: Region, protection: i32, purpose: &str) -> Result<(), String> {
+/// Reserves a region of the fixed address map for code, for good.
+pub(crate) fn reserve_executable(region: Region, purpose: &str) -> Result<(), String> {
     let refuse = |error| format!("Could not reserve {}K for the {purpose}: {error}", region.size() >> 10);
     std::mem::forget(Mapping::at(region.start, region.size()).map_err(refuse)?);
+    let protection = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
     // SAFETY: the mapping was just made, and is ours.
-    if protection & libc::PROT_EXEC != 0 && unsafe { libc::mprotect(region.start as _, region.size(), protection) } != 0
-    {
-        return Err(refuse(std::io::Error::last_os_error()));
+    if unsafe { libc::mprotect(region.start as _, region.size(), protection) } != 0 {
+        return Err(refuse(io::Error::last_os_error()));
     }
     Ok(())
 }
-
-pub(crate) const EXECUTABLE: i32 = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
 
 pub(crate) fn start() -> Result<(), String> {
     for space in [Use::Classes, Use::Data].map(|purpose| &SPACES[purpose as usize]) {
@@ -177,7 +165,7 @@ pub(crate) fn start() -> Result<(), String> {
         space.reserve_free(space.region.start..space.region.end).map_err(refuse)?;
     }
     zeroes();
-    reserve(ENTRY_STUBS, EXECUTABLE, "method entry stubs")
+    reserve_executable(ENTRY_STUBS, "method entry stubs")
 }
 
 /// The address of a few bytes that stay zero. It is the same in every run in which the metaspace [is whole](is_whole).
@@ -224,7 +212,7 @@ pub unsafe fn restore(ranges: &[Range<u32>], mut contents: &[u8]) -> bool {
     count_set_aside(blocks.iter().map(Range::len).sum());
     for near in ranges.chunk_by(|below, above| ((above.start - below.end) as usize) < 2 * PAGE_SIZE) {
         let start = near[0].start as usize & !(PAGE_SIZE - 1);
-        prefault(start, near[near.len() - 1].end as usize - start);
+        memory::populate(start..near[near.len() - 1].end as usize);
         for range in near {
             let part = contents.split_off(..range.len()).expect("the contents fill the ranges");
             // SAFETY: the range is mapped, and unused.

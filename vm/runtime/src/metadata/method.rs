@@ -127,10 +127,6 @@ impl Method {
         self.name() == b"<init>"
     }
 
-    pub fn is_class_initializer(&self) -> bool {
-        self.name() == b"<clinit>"
-    }
-
     #[inline]
     pub fn has_code(&self) -> bool {
         !self.access().intersects(MethodAccess::NATIVE | MethodAccess::ABSTRACT)

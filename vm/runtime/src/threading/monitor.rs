@@ -183,7 +183,7 @@ fn lock_queued(thread: &mut Thread, object: Handle) {
                 shared.wakeup.wait(None);
             }
         });
-        shared.pause_while_suspended();
+        stand_aside_while_suspended(thread, object);
         if try_lock(object.raw()) || spin(object.raw()) {
             let (hash, queues) = queues_of(thread, object.raw());
             queues.pass_on_contention(hash, object.raw());
@@ -194,10 +194,21 @@ fn lock_queued(thread: &mut Thread, object: Handle) {
     shared.awaited_monitor.store(0, Ordering::Relaxed);
 }
 
-fn unlock(thread: &Thread, object: ObjectRef) {
-    if object.header_word().fetch_and(!(LOCKED | CONTENDED), Ordering::AcqRel) & CONTENDED == 0 {
-        return;
+/// For a thread that has left the queues. It may have been woken for the lock, which the next must then get instead.
+fn stand_aside_while_suspended(thread: &mut Thread, object: Handle) {
+    if thread.is_suspended() {
+        wake_successor(thread, object.raw());
+        thread.pause_while_suspended();
     }
+}
+
+fn unlock(thread: &Thread, object: ObjectRef) {
+    if object.header_word().fetch_and(!(LOCKED | CONTENDED), Ordering::AcqRel) & CONTENDED != 0 {
+        wake_successor(thread, object);
+    }
+}
+
+fn wake_successor(thread: &Thread, object: ObjectRef) {
     let (hash, mut queues) = queues_of(thread, object);
     match take_first(&mut queues.entering, |queued| queued.is_for(hash, object)) {
         Some(Queued(_, Waiter::Thread(successor))) => {
@@ -276,6 +287,7 @@ pub fn wait(thread: &mut Thread, object: Handle, timeout: Option<Duration>) -> J
     thread.wait_until(Deadline::after(timeout), || shared.dequeued.load(Ordering::Acquire));
     let is_own = |waiter: &Waiter| matches!(waiter, Waiter::Thread(it) if it.address() == shared.address());
     let was_notified = shared.dequeued.load(Ordering::Acquire) || leave_queues(thread, object.raw(), is_own);
+    stand_aside_while_suspended(thread, object);
     lock_queued(thread, object);
     // A notification is never lost: a thread that was also interrupted returns normally with its flag still set.
     if was_notified { Ok(()) } else { thread.throw_if_interrupted(None) }

@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering, compiler_fence};
 use std::time::{Duration, Instant};
 
 use merapi_layout::thread::{POLL_ARMED, state};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
+use super::event::Broadcast;
 use super::thread::request;
 use super::{barrier, lifecycle};
 use crate::{JavaResult, JavaThread, Thread};
@@ -20,7 +21,8 @@ const YIELDS: u32 = 50;
 static REQUESTED: AtomicBool = AtomicBool::new(false);
 /// Held by the thread that is stopping the others.
 static STOPPING: Mutex<()> = Mutex::new(());
-static RELEASE: (Mutex<()>, Condvar) = (Mutex::new(()), Condvar::new());
+/// Sent when a safepoint or a suspension ends.
+static RELEASE: Broadcast = Broadcast::new();
 static COUNT: AtomicU64 = AtomicU64::new(0);
 static TOTAL_NANOS: AtomicU64 = AtomicU64::new(0);
 
@@ -50,9 +52,8 @@ pub fn stop_the_world<R>(thread: &mut Thread, operation: impl FnOnce(&Stopped) -
     let result = operation(&Stopped { threads: lifecycle::all_threads() });
     COUNT.fetch_add(1, Ordering::Relaxed);
     TOTAL_NANOS.fetch_add(start.elapsed().as_nanos() as u64, Ordering::Relaxed);
-    let _release = RELEASE.0.lock();
     REQUESTED.store(false, Ordering::SeqCst);
-    RELEASE.1.notify_all();
+    RELEASE.send();
     result
 }
 
@@ -121,7 +122,7 @@ pub(crate) fn yield_now(thread: &JavaThread) {
 
 fn wait_blocked(thread: &JavaThread, condition: impl Fn() -> bool) {
     thread.head.state.store(state::BLOCKED, Ordering::SeqCst);
-    RELEASE.1.wait_while(&mut RELEASE.0.lock(), |()| condition());
+    RELEASE.wait_while(condition);
     thread.head.state.swap(state::RUNNING, Ordering::SeqCst);
 }
 
@@ -183,14 +184,13 @@ impl JavaThread {
                 wait_blocked(self, || self.is_suspended());
                 yield_now(self);
             } else {
-                RELEASE.1.wait_while(&mut RELEASE.0.lock(), |()| self.is_suspended());
+                RELEASE.wait_while(|| self.is_suspended());
             }
         }
     }
 
     pub fn resume(&self) {
-        let _release = RELEASE.0.lock();
         self.requests.fetch_and(!request::SUSPEND, Ordering::SeqCst);
-        RELEASE.1.notify_all();
+        RELEASE.send();
     }
 }

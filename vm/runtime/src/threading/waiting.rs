@@ -86,7 +86,6 @@ impl Thread {
                 remaining => self.blocked(|| shared.wakeup.wait(remaining)),
             }
         }
-        shared.pause_while_suspended();
     }
 
     /// `Thread.sleep`
@@ -96,6 +95,7 @@ impl Thread {
         } else {
             self.set_status(Status::Sleeping);
             self.wait_until(Deadline::after(Some(duration)), || false);
+            self.pause_while_suspended();
             self.set_status(Status::Runnable);
         }
         self.throw_if_interrupted(Some("sleep interrupted"))
