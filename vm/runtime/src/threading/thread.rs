@@ -31,7 +31,8 @@ pub(super) mod request {
 
 /// A thread that the VM knows. It is never freed, only reused, so a stale pointer to one is harmless. Its `Cell`s
 /// belong to the thread itself, and to whoever has stopped it at a safepoint.
-#[repr(C)]
+// Each allocation writes the head, so no other thread's data may share its cache lines.
+#[repr(C, align(128))]
 pub struct JavaThread {
     pub head: ThreadHead,
     /// The lock stack, then the handles.
@@ -318,16 +319,6 @@ impl Thread {
         let result = work(self);
         self.head.handle_top.set(top);
         result
-    }
-
-    /// Frees the handles that `work` makes, but for the one that it returns.
-    #[inline]
-    pub fn scope_returning(
-        &mut self,
-        work: impl FnOnce(&mut Thread) -> JavaResult<Option<Handle>>,
-    ) -> JavaResult<Option<Handle>> {
-        let object = self.scope(|thread| Ok(work(thread)?.map(Handle::raw)))?;
-        Ok(object.map(|object| self.handle_raw(object)))
     }
 
     /// Runs `wait`, which must touch no object or handle, while safepoints pass the thread by.
