@@ -1,3 +1,5 @@
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.util.Arrays;
 import java.util.Random;
 import java.util.stream.Stream;
@@ -175,6 +177,43 @@ public class ArrayLoops {
         });
     }
 
+    static Stream<Loop> buffers() {
+        ByteBuffer direct = ByteBuffer.allocateDirect(8 * SIZE);
+        return Stream.of((a, b, s, e, k) -> {
+            ByteBuffer view = ByteBuffer.wrap(a.bytes);
+            for (int i = 0; i < e / 4; i++) {
+                view.putInt(4 * i, b.ints[i] + b.bytes[i]);
+            }
+            return 0;
+        }, (a, b, s, e, k) -> {
+            ByteBuffer from = ByteBuffer.wrap(a.bytes).order(ByteOrder.LITTLE_ENDIAN);
+            ByteBuffer to = ByteBuffer.wrap(b.bytes);
+            int shift = k & 1;
+            for (int i = 0; i < e / 8; i++) {
+                to.putLong(8 * i + 3 * shift, from.getLong(8 * i) + 1);
+            }
+            return 0;
+        }, (a, b, s, e, k) -> {
+            for (int i = e; i > s; i--) {
+                direct.putDouble(8 * i, a.ints[i]);
+            }
+            for (int i = s; i < e; i++) {
+                direct.put(i + k + 800, (byte) (direct.get(i) + 1));
+            }
+            long sum = 0;
+            for (int i = s; i < e; i++) {
+                sum += direct.getShort(2 * i) + direct.getInt(4 * i + k);
+            }
+            return sum;
+        }, (a, b, s, e, k) -> {
+            String text = new String(a.chars);
+            for (int i = s; i < e; i++) {
+                b.ints[i] = Integer.reverseBytes(text.charAt(i));
+            }
+            return 0;
+        });
+    }
+
     static Stream<Loop> reductions() {
         return Stream.of((a, b, s, e, k) -> {
             int sum = k;
@@ -256,7 +295,7 @@ public class ArrayLoops {
     public static void main(String[] args) {
         Random random = new Random(1);
         Data[] inputs = {new Data(random), new Data(random)};
-        Stream.of(narrow(), integers(), floating(), reductions()).flatMap(loops -> loops).forEach(loop -> {
+        Stream.of(narrow(), integers(), floating(), buffers(), reductions()).flatMap(loops -> loops).forEach(loop -> {
             int hash = 0;
             for (int round = 0; round < ROUNDS; round++) {
                 Data a = new Data(inputs[round & 1]);

@@ -16,7 +16,10 @@ impl Lowering<'_, '_> {
         let mut arguments = SmallVec::<[clif::Value; 8]>::new();
         arguments.push(self.pointer(node.args[0]));
         for (&kind, place) in kernel.streams.iter().zip(places.chunks(2)) {
-            let Address { base, offset } = self.address(Access::element(kind), place);
+            let element = Access::element(kind);
+            let access =
+                if self.graph[place[1]].ty == Type::Long { Access { offset: 0, shift: 0, ..element } } else { element };
+            let Address { base, offset } = self.address(access, place);
             arguments.push(self.ins().iadd_imm_s(base, i64::from(offset)));
         }
         for &scalar in scalars {

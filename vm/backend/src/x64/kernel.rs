@@ -28,6 +28,8 @@ const INSERT_WORD: Opcode = opcode(0x66_3a_22).w(true);
 const EXTRACT_16: Opcode = opcode(0x66_3a_39);
 const EXTRACT_32: Opcode = opcode(0x66_3a_3b).w(true);
 const SHIFT_BYTES: Opcode = opcode(0x66_0f_73);
+const SHUFFLE_BYTES: Opcode = opcode(0x66_38_00);
+const INTERLEAVE_WORDS: Opcode = opcode(0x66_0f_6c).w(true);
 const PACK_INTS: Opcode = opcode(0x66_38_2b);
 const PACK_SHORTS: Opcode = opcode(0x66_0f_67);
 const BLEND_BYTES: Opcode = opcode(0x66_3a_4c);
@@ -75,6 +77,8 @@ struct Assembly<'a> {
     free: Vec<u8>,
     /// The register that holds 0, 1, 2 and so on, if a step needs it.
     lane_numbers: u8,
+    /// Those with the shuffles that reverse the bytes of an `int` and of a `long`, likewise.
+    reversals: [u8; 2],
 }
 
 impl<'a> Assembly<'a> {
@@ -97,6 +101,7 @@ impl<'a> Assembly<'a> {
             last_uses,
             free: (SCRATCH.len() as u8..if has_avx512 { 32 } else { 16 }).collect(),
             lane_numbers: 0,
+            reversals: [0; 2],
         })
     }
 
@@ -130,6 +135,20 @@ impl<'a> Assembly<'a> {
         let kernel = self.kernel;
         if kernel.streams.len() > REGISTER_ARGUMENTS {
             dynasm!(self.out.asm; .arch x64; mov r10, [rsp + 8]);
+        }
+        for (which, (lane, order)) in
+            [(Kind::Int, 0x0405_0607_0001_0203), (Kind::Long, 0x0001_0203_0405_0607)].into_iter().enumerate()
+        {
+            if kernel.steps.iter().any(|step| (step.op, step.lane) == (Lanes::Unary(Unary::ReverseBytes), lane)) {
+                let (shuffle, size) = (self.free.pop()?, kernel.vector_size as usize);
+                for (register, half) in [(shuffle, order), (SCRATCH[0], order + 0x0808_0808_0808_0808)] {
+                    dynasm!(self.out.asm; .arch x64; mov r11, QWORD half);
+                    let broadcast = avx::broadcast(Kind::Long, self.out.has_avx512);
+                    self.out.emit(MOVE_FROM_WORD, 16, register, 0, R11).emit(broadcast, size, register, 0, register);
+                }
+                self.out.emit(INTERLEAVE_WORDS, size, shuffle, shuffle, SCRATCH[0]);
+                self.reversals[which] = shuffle;
+            }
         }
         for index in 0..kernel.steps.len() {
             if self.is_invariant[index] {
@@ -318,6 +337,10 @@ impl<'a> Assembly<'a> {
 
     fn unary(&mut self, op: Unary, [from, to]: [Kind; 2], result: u8, value: u8) -> Option<()> {
         let size = self.size(from).max(self.size(to));
+        if op == Unary::ReverseBytes {
+            self.out.emit(SHUFFLE_BYTES, size, result, value, self.reversals[usize::from(to == Kind::Long)]);
+            return Some(());
+        }
         if (from, to) == (Kind::Long, Kind::Int) {
             self.out.emit(avx::truncation(from, to), size, value, 0, result);
             return Some(());

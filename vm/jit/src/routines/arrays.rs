@@ -138,11 +138,6 @@ routine! {
         keys.sort();
         elements.iter_mut().zip(keys).for_each(|(element, key)| *element = T::from_key(key));
     }
-
-    fn set_memory(_unsafe: usize, base: usize, offset: usize, count: usize, value: u32) -> () {
-        // SAFETY: `Unsafe`'s caller answers for the range.
-        unsafe { ((base + offset) as *mut u8).write_bytes(value as u8, count) };
-    }
 }
 
 wide_routine! {

@@ -256,9 +256,6 @@ static TABLE: &[Entry] = table! {
         Writes "sort" "(Ljava/util/DualPivotQuicksort$Sorter;[FIII)V" => arrays::sort::<f32>,
         Writes "sort" "(Ljava/util/DualPivotQuicksort$Sorter;[DIII)V" => arrays::sort::<f64>,
     }
-    "jdk/internal/misc/Unsafe" {
-        WritesFields "setMemory0" "(Ljava/lang/Object;JJB)V" => arrays::set_memory,
-    }
     "java/util/Arrays" {
         Writes "fill" "([BB)V" => arrays::fill::<u8>,
         Writes "fill" "([ZZ)V" => arrays::fill::<u8>,

@@ -208,7 +208,7 @@ pub enum Location {
     },
     /// `Kind::Byte` covers booleans.
     Element(Kind),
-    /// Native memory or any array's elements, for `Unsafe`. Such an access stays where it is.
+    /// Native memory or any array's elements, for `Unsafe`. Such an access stays where it is, or joins a kernel.
     Raw,
     /// Anything, for `Unsafe`. Such an access stays where it is.
     Any,
@@ -280,6 +280,7 @@ pub enum Op {
     /// On an `Int`, `Long` or `Reference`, whose card it marks.
     Atomic(Atomic, Access),
     /// `iterations, each stream's array and first index.., scalars..`: one of [`Graph::kernels`](super::Graph::kernels).
+    /// A `Long` index is an offset in bytes from an object or from null.
     Kernel { index: u32, writes: bool },
     /// Orders earlier stores before later loads.
     Fence,

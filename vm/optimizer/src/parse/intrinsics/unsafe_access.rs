@@ -25,7 +25,9 @@ impl Parser<'_> {
         let kind = descriptor.parameter_kinds().nth(2).unwrap_or(descriptor.return_kind());
         let (base, field) = (args[0], self.addressed_field(args[0], args[1], kind));
         let is_array = self.out.stamp(base).class.is_some_and(|class| self.vm.class(class).element.is_some());
-        let location = if is_array || self.out.is_null(base) { Location::Raw } else { Location::Any };
+        // A kernel would reorder raw stores, though never those of references.
+        let is_ordered = intrinsic == Intrinsic::UnsafePutRelease && kind != Kind::Reference;
+        let location = if (is_array || self.out.is_null(base)) && !is_ordered { Location::Raw } else { Location::Any };
         let (mut access, address) = match &field {
             Some(field) => (self.field_access(field), &args[..1]),
             None => (Access { indexed: true, ..Access::at(kind, 0, location) }, &args[..2]),

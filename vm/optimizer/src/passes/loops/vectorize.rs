@@ -20,7 +20,10 @@ const FEWEST_TRIPS: i32 = 16;
 
 /// The elements of one array at indices that differ by constants.
 pub(super) struct Stream {
+    /// Null for native memory.
     array: Value,
+    /// Whether `Unsafe` or a string reads it as other than its own type. A `Long` index then counts bytes.
+    is_raw: bool,
     /// The index of its first access, which is `base + constant`.
     index: Value,
     base: Value,
@@ -75,7 +78,9 @@ impl Editor<'_> {
     fn flatten(&mut self, counter: &Counter, block: BlockId, is_sure: bool, body: &mut Body) -> Option<Arrival> {
         for &value in self.graph[block].nodes.iter().filter(|&&value| counter.test != Place::Guard(block, value)) {
             let op = self.graph[value].op;
-            (op.is_pure() || is_sure && matches!(op, Op::Load(_) | Op::Store(_))).then(|| body.nodes.push(value))?;
+            // Nothing collects during a kernel.
+            (op.is_pure() || op == Op::KeepAlive || is_sure && matches!(op, Op::Load(_) | Op::Store(_)))
+                .then(|| body.nodes.push(value))?;
         }
         let arrival = match self.graph[block].terminator.clone() {
             _ if body.nodes.len() > MOST_NODES => return None,
@@ -109,7 +114,7 @@ impl Editor<'_> {
         self.flatten(counter, arrival.target, is_sure, body)
     }
 
-    /// By how much an `Int` grows in each iteration, if by a constant.
+    /// By how much an integer grows in each iteration, if by a constant and unless it wraps.
     fn stride(&self, body: &Body, value: Value, depth: u32) -> Option<i64> {
         let Node { op, args, .. } = &self.graph[value];
         let of_operand = |index: usize| self.stride(body, args[index], depth.checked_sub(1)?);
@@ -117,22 +122,36 @@ impl Editor<'_> {
             _ if self.is_invariant(value) => Some(0),
             Op::Binary(Binary::Add) => Some(of_operand(0)? + of_operand(1)?),
             Op::Binary(Binary::Sub) => Some(of_operand(0)? - of_operand(1)?),
+            Op::Binary(Binary::Mul | Binary::Shl) => {
+                Some(of_operand(0)? * self.factor(value).filter(|factor| (2..=8).contains(factor))?)
+            }
+            Op::Unary(Unary::Convert) if self.graph[value].ty == Type::Long && self.graph[args[0]].ty == Type::Int => {
+                of_operand(0)
+            }
             _ => body.stride_of(value),
         }
     }
 
     fn find_streams(&self, body: &mut Body) -> Option<()> {
-        const DEEPEST_INDEX: u32 = 5;
+        const DEEPEST_INDEX: u32 = 7;
         for value in body.nodes.clone() {
             let Node { op: Op::Load(access) | Op::Store(access), args, .. } = &self.graph[value] else { continue };
             let (kind, array) = (access.kind, args[0]);
-            (*access == Access::element(kind) && kind != Kind::Reference && self.is_invariant(array)).then_some(())?;
-            let stride = self.stride(body, args[1], DEEPEST_INDEX).filter(|stride| stride.abs() == 1)?;
+            let is_in_bytes = *access == Access { indexed: true, ..Access::at(kind, 0, Location::Raw) };
+            let is_raw = is_in_bytes || *access == Access { location: Location::Raw, ..Access::element(kind) };
+            let is_simple = is_raw || *access == Access::element(kind);
+            (is_simple && kind != Kind::Reference && self.is_invariant(array)).then_some(())?;
+            (is_in_bytes == (self.graph[args[1]].ty == Type::Long)).then_some(())?;
+            let unit = if is_in_bytes { kind.size() as i64 } else { 1 };
+            let stride = self.stride(body, args[1], DEEPEST_INDEX).filter(|stride| stride.abs() == unit)?.signum();
             (std::mem::replace(&mut body.direction, stride) != -stride).then_some(())?;
-            let (base, constant) = split_sum(self.graph, args[1]);
-            let known = body.streams.iter().position(|each| (each.array, each.base, each.kind) == (array, base, kind));
+            let (base, constant) = if is_raw { (args[1], 0) } else { split_sum(self.graph, args[1]) };
+            let known = body
+                .streams
+                .iter()
+                .position(|each| (each.array, each.is_raw, each.base, each.kind) == (array, is_raw, base, kind));
             let stream = known.unwrap_or_else(|| {
-                body.streams.push(Stream { array, index: args[1], base, constant, kind });
+                body.streams.push(Stream { array, is_raw, index: args[1], base, constant, kind });
                 body.streams.len() - 1
             });
             body.accesses.push((value, stream, constant - body.streams[stream].constant));
@@ -146,9 +165,11 @@ impl Editor<'_> {
         for (position, &(second, later, to)) in body.accesses.iter().enumerate() {
             for &(first, earlier, from) in &body.accesses[..position] {
                 let (one, other) = (&body.streams[earlier], &body.streams[later]);
-                let may_meet = Access::element(one.kind).location == Access::element(other.kind).location
+                let is_raw = one.is_raw || other.is_raw;
+                let may_meet = (is_raw || Access::element(one.kind).location == Access::element(other.kind).location)
                     && [first, second].iter().any(|&access| matches!(self.graph[access].op, Op::Store(_)));
-                let known = (one.base == other.base).then(|| other.constant + to - one.constant - from);
+                let known = (one.base == other.base && (!is_raw || earlier == later))
+                    .then(|| other.constant + to - one.constant - from);
                 let is_harmless =
                     |distance| if body.direction > 0 { !(1..SAFE_DISTANCE).contains(&distance) } else { distance == 0 };
                 if may_meet && !known.is_some_and(is_harmless) && !hazards.contains(&(earlier, later, to - from)) {
@@ -194,23 +215,52 @@ impl Editor<'_> {
         self.before(Op::Unary(Unary::Convert), Type::Int, &[trips])
     }
 
+    fn choose(&mut self, Condition { test, left, right }: Condition, yes: Value, no: Value) -> Value {
+        self.before(Op::Select(test), Type::Int, &[left, right, yes, no])
+    }
+
     /// Zero if the accesses of any hazard meet, and otherwise `trips`.
-    fn unless_meeting(&mut self, body: &Body, hazards: &[Hazard], indices: &[Value], mut trips: Value) -> Value {
+    fn unless_meeting(&mut self, body: &Body, hazards: &[Hazard], indices: &[Value], trips: Value) -> Value {
         let [zero, reach] = [0, SAFE_DISTANCE - 1].map(|int| self.graph.add_constant(Constant::Int(int)));
-        let select = |editor: &mut Self, Condition { test, left, right }, yes, no| {
-            editor.before(Op::Select(test), Type::Int, &[left, right, yes, no])
-        };
+        let mut allowed = trips;
         for &(earlier, later, offset) in hazards {
-            let apart = self.before(Op::Binary(Binary::Sub), Type::Int, &[indices[later], indices[earlier]]);
-            let meet = match body.direction {
-                1 => Condition::below(self.int_by(Binary::Add, apart, i64::from(offset) - 1), reach),
-                _ => !Condition::equal(self.int_by(Binary::Add, apart, offset.into()), zero),
+            let ([one, other], ends) =
+                ([earlier, later].map(|stream| &body.streams[stream]), [indices[later], indices[earlier]]);
+            let in_one_array = if ends.iter().all(|&index| self.graph[index].ty == Type::Long) {
+                let (apart, trips) = (self.before(Op::Binary(Binary::Sub), Type::Long, &ends), self.widen(trips));
+                let apart = self.before(Op::Unary(Unary::Abs), Type::Long, &[apart]);
+                let length = self.long_by(Binary::Mul, trips, one.kind.size().max(other.kind.size()) as i64);
+                self.choose(Condition::less(apart, length), zero, allowed)
+            } else if one.is_raw || other.is_raw {
+                zero
+            } else {
+                let apart = self.before(Op::Binary(Binary::Sub), Type::Int, &ends);
+                let meet = match body.direction {
+                    1 => Condition::below(self.int_by(Binary::Add, apart, i64::from(offset) - 1), reach),
+                    _ => !Condition::equal(self.int_by(Binary::Add, apart, offset.into()), zero),
+                };
+                self.choose(meet, zero, allowed)
             };
-            let in_one_array = select(self, meet, zero, trips);
-            let is_one_array = Condition::equal(body.streams[earlier].array, body.streams[later].array);
-            trips = select(self, is_one_array, in_one_array, trips);
+            allowed = self.choose(Condition::equal(one.array, other.array), in_one_array, allowed);
         }
-        trips
+        allowed
+    }
+
+    /// Zero if an `int` within an offset in bytes wraps between the two ends, and otherwise `allowed`. No range check
+    /// rules that out.
+    fn unless_wrapping(
+        &mut self,
+        stream: &Stream,
+        ends: [&FxHashMap<Value, Value>; 2],
+        trips: Value,
+        allowed: Value,
+    ) -> Value {
+        let [lowest, highest] = ends.map(|inductions| self.evaluate_with(stream.index, inductions));
+        let (steps, covered) =
+            (self.int_by(Binary::Add, trips, -1), self.before(Op::Binary(Binary::Sub), Type::Long, &[highest, lowest]));
+        let (steps, zero) = (self.widen(steps), self.graph.add_constant(Constant::Int(0)));
+        let expected = self.long_by(Binary::Mul, steps, stream.kind.size() as i64);
+        self.choose(Condition::equal(covered, expected), allowed, zero)
     }
 
     pub(super) fn vectorize(&mut self, counter: &Counter, unit: VectorUnit) -> Option<()> {
@@ -250,16 +300,23 @@ impl Editor<'_> {
         let entering = Values::from_slice(self.graph.jump_arguments(preheader));
         let (trips, mut leaving) = (self.whole_trips(counter), entering.clone());
         let trips = self.int_by(Binary::And, trips, -i64::from(granule));
-        let mut lowest = FxHashMap::default();
+        let (mut lowest, mut highest) = (FxHashMap::default(), FxHashMap::default());
         for (index, &parameter) in parameters.iter().enumerate() {
             let Some(stride) = body.stride_of(parameter) else { continue };
             let growth = self.int_by(Binary::Mul, trips, stride);
             leaving[index] = self.before(Op::Binary(Binary::Add), Type::Int, &[entering[index], growth]);
             let last = self.int_by(Binary::Add, leaving[index], -stride);
-            lowest.insert(parameter, if body.direction > 0 { entering[index] } else { last });
+            let [low, high] = if body.direction > 0 { [entering[index], last] } else { [last, entering[index]] };
+            lowest.insert(parameter, low);
+            highest.insert(parameter, high);
         }
         let indices: Values = body.streams.iter().map(|stream| self.evaluate_with(stream.index, &lowest)).collect();
-        let allowed = self.unless_meeting(&body, &hazards, &indices, trips);
+        let mut allowed = self.unless_meeting(&body, &hazards, &indices, trips);
+        for stream in &body.streams {
+            if self.graph[stream.index].ty == Type::Long {
+                allowed = self.unless_wrapping(stream, [&lowest, &highest], trips, allowed);
+            }
+        }
 
         let [called, skipped, joint] = [0.9, 0.1, 1.0].map(|share| self.graph.add_block(share * entries));
         for ((kernel, scalars, _), index) in kernels.into_iter().zip(reduced) {
