@@ -26,6 +26,7 @@ programs! {
     array_loops: ["ArrayLoops"] => 0,
     assembled: ["Assembled"] => 0,
     bad_classes: ["BadClasses"] => 0,
+    class_versions: ["ClassVersions"] => 0,
     compression: ["Compression"] => 0,
     dispatch: ["Dispatch"] => 0,
     elementary: ["Elementary"] => 0,
@@ -64,10 +65,12 @@ programs! {
 programs! {
     since 21;
     continuations: ["Continuations"] => 0,
+    foreign: ["--enable-preview", "--enable-native-access=ALL-UNNAMED", "Foreign"] => 0,
+    segments: ["--enable-preview", "Segments"] => 0,
     virtual_threads: ["VirtualThreads"] => 0,
 }
 
 programs! {
     since 25;
-    foreign: ["--enable-native-access=ALL-UNNAMED", "Foreign"] => 0,
+    language: ["--enable-preview", "Language"] => 0,
 }

@@ -21,7 +21,7 @@ const USAGE: &str = "\
 Usage: cargo xtask [--jdk 21|25] COMMAND
 
   java [ARGUMENTS]   Build Merapi and run its java
-  test               Run the tests on JDK 17, and most of them on 21 and 25
+  test               Run the tests on JDK 17, and those of the programs and the launcher on 21 and 25
   test --full        Run every test and workload on all three
   test ARGUMENTS     Run cargo test with these arguments
   lint               Check formatting and lints of Rust, Java, C, Python, shell and man pages

@@ -9,6 +9,8 @@ use xshell::{Shell, cmd};
 
 use crate::{debian, jdks};
 
+/// The tests that a later release runs unless `--full` is given.
+const GROUPS: [&str; 2] = ["programs::", "launcher::"];
 /// The modes of the programs that JDK 17 runs too, which a later release leaves out unless `--full` is given. The two
 /// that remain use every tier between them.
 const SLOW_MODES: [&str; 7] =
@@ -48,7 +50,14 @@ fn test_release(shell: &Shell, jdk: &Path, is_full: bool) -> Result<()> {
     }
     let skipped = SLOW_MODES.iter().map(|mode| format!("--skip=::{mode}"));
     let own = ONLY_LATER.map(|name| format!("programs::{name}::"));
-    compat(skipped.chain(own.iter().map(|filter| format!("--skip={filter}"))).collect())?;
+    compat(
+        GROUPS
+            .map(str::to_owned)
+            .into_iter()
+            .chain(skipped)
+            .chain(own.iter().map(|filter| format!("--skip={filter}")))
+            .collect(),
+    )?;
     Ok(compat(own.into())?)
 }
 

@@ -104,15 +104,25 @@ impl Editor<'_> {
         }
     }
 
-    /// By how much an `Int` changes when the counter grows by one, if it is linear in the counter.
+    /// By how much an `Int` or a `Long` changes when the counter grows by one, if it is linear in the counter. A `Long`
+    /// is so only as long as no `Int` that it widens wraps.
     pub(super) fn slope(&self, counter: &Counter, value: Value) -> Option<i64> {
-        self.any_slope(counter, value).filter(|_| self.graph[value].ty == Type::Int)
-    }
-
-    /// The same for an `Int` or a `Long`. The latter is linear as long as no `Int` that it widens wraps.
-    pub(super) fn any_slope(&self, counter: &Counter, value: Value) -> Option<i64> {
         let is_integer = matches!(self.graph[value].ty, Type::Int | Type::Long);
         self.slope_within(counter, value, DEEPEST_EXPRESSION).filter(|_| is_integer)
+    }
+
+    /// As [`Self::slope`], where nothing but the counter is widened, so that nothing wraps unless that does.
+    pub(super) fn exact_slope(&self, counter: &Counter, value: Value) -> Option<i64> {
+        self.slope(counter, value).filter(|_| self.widens_only_counter(counter, value))
+    }
+
+    /// For a linear value, which bounds the recursion.
+    fn widens_only_counter(&self, counter: &Counter, value: Value) -> bool {
+        self.is_invariant(value)
+            || self.widened(value).map_or_else(
+                || self.graph[value].args.iter().all(|&arg| self.widens_only_counter(counter, arg)),
+                |narrow| narrow == counter.parameter,
+            )
     }
 
     /// The `Int` that `value` is as a `Long`.

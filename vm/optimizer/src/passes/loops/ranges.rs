@@ -92,8 +92,7 @@ impl Editor<'_> {
                     Relation::Below if !test.negated => (args[0], args[1]),
                     _ => continue,
                 };
-                if let Some(slope) =
-                    self.any_slope(counter, moving).filter(|&slope| slope != 0 && self.is_invariant(fixed))
+                if let Some(slope) = self.slope(counter, moving).filter(|&slope| slope != 0 && self.is_invariant(fixed))
                 {
                     let rises = (slope > 0) == (counter.step > 0);
                     checks.push(Check { block, guard, moving, fixed, rises, follows_test, reason });
@@ -113,9 +112,14 @@ impl Editor<'_> {
             let Node { op: Op::Binary(Binary::And), ty: Type::Long, args, .. } = &graph[compared[0]] else {
                 return None;
             };
-            let (mask, stride) = (graph.integer(args[1])?, self.any_slope(counter, args[0])? * counter.step);
+            let (mask, tested) = (graph.integer(args[1])?, &graph[args[0]]);
+            // The library adds the alignment of a heap segment's array, as a higher bit.
+            let is_marked = tested.op == Op::Binary(Binary::Or)
+                && graph.integer(tested.args[1]).is_some_and(|bits| bits & mask == 0);
+            let address = if is_marked { tested.args[0] } else { args[0] };
+            let stride = self.slope(counter, address)? * counter.step;
             let is_steady = (0..1 << 16).contains(&mask) && mask & (mask + 1) == 0 && stride & mask == 0;
-            (is_steady && graph.integer(compared[1]) == Some(0)).then_some((block, guard, args[0], mask))
+            (is_steady && graph.integer(compared[1]) == Some(0)).then_some((block, guard, address, mask))
         };
         let blocks = self.shape.blocks.iter().copied().filter(|&block| self.runs_every_iteration(block));
         blocks.flat_map(|block| graph[block].nodes.iter().filter_map(move |&guard| check(block, guard))).collect()

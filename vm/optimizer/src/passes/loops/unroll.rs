@@ -94,7 +94,7 @@ impl Editor<'_> {
                     && access.indexed
                     && self.runs_every_iteration(block)
                     && let Some(slope) =
-                        self.slope(counter, args[1]).filter(|slope| (slope * counter.step).abs() < 1 << 16)
+                        self.exact_slope(counter, args[1]).filter(|slope| (slope * counter.step).abs() < 1 << 16)
                 {
                     access.offset += ((number * counter.step * slope) as i32) << access.shift;
                     let index = first.value(args[1]);
