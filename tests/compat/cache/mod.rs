@@ -336,6 +336,18 @@ fn an_ahead_of_time_file_works_elsewhere_and_replaces_no_other_file() {
     let run = site.run(&["-XX:SharedArchiveFile=other.jsa", "-XX:ArchiveClassesAtExit=other.jsa"], &[]);
     assert!(run.log.contains("is not a Merapi cache"), "{}", run.log);
     assert_eq!(fs::read_to_string(site.path("other.jsa")).unwrap(), "another VM's archive");
+    let [_, second] = [(); 2].map(|()| site.run(&["-XX:SharedArchiveFile=other.jsa"], &[]));
+    assert!(!second.is_cold(), "the automatic cache serves instead: {}", second.log);
+}
+
+#[test]
+fn a_jar_named_after_the_time_is_the_same_program() {
+    let site = Site::new();
+    let [_, second] = ["20270102120000", "20270102120001"].map(|time| {
+        fs::copy(site.path("a.jar"), site.path(&format!("tests-{time}.jar"))).unwrap();
+        site.run(&["-cp", &format!("main:tests-{time}.jar")], &[])
+    });
+    assert!(!second.log.contains("Not using"), "{}", second.log);
 }
 
 #[test]

@@ -1,10 +1,11 @@
 //! The cache's own thread. It helps the boot along, and then wakes at growing intervals.
 
+use std::ffi::CString;
 use std::hint::black_box;
 use std::time::Duration;
 
-use merapi_runtime::gc;
 use merapi_runtime::loading::boot_path;
+use merapi_runtime::{gc, options};
 
 use crate::{boot_image, saving};
 
@@ -29,6 +30,7 @@ pub(crate) fn start() {
                 .iter()
                 .flat_map(|file| [file.first(), file.last()])
                 .for_each(|byte| _ = black_box(byte.copied()));
+            open_jar_libraries();
         }
         for interval in std::iter::successors(Some(FIRST_INTERVAL), |interval| interval.checked_mul(INTERVAL_GROWTH)) {
             std::thread::sleep(interval);
@@ -38,6 +40,17 @@ pub(crate) fn start() {
             }
         }
     });
+}
+
+/// The library loads these to read its first jar, and then finds them linked already.
+fn open_jar_libraries() {
+    let has_jar = options().property("java.class.path").is_some_and(|path| path.to_string_lossy().contains(".jar"));
+    for name in ["lib/libnio.so", "lib/libzip.so"].into_iter().filter(|_| has_jar) {
+        if let Ok(path) = CString::new(options().java_home.join(name).into_os_string().into_encoded_bytes()) {
+            // SAFETY: the path is a C string, and these libraries do nothing until they are called.
+            unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY) };
+        }
+    }
 }
 
 /// Most of what a warm run maps of its entry and of the JDK's image is read once, or only lies beside what is read.

@@ -133,9 +133,17 @@ pub(crate) fn main_name() -> String {
     }
 }
 
+/// Build tools start their tests from a jar that has the time or a random number in its name.
+fn without_serial_numbers(name: &[u8]) -> Vec<u8> {
+    const SHORTEST: usize = 8;
+    let runs = name.chunk_by(|left, right| left.is_ascii_digit() == right.is_ascii_digit());
+    runs.filter(|run| run.len() < SHORTEST || !run[0].is_ascii_digit()).flatten().copied().collect()
+}
+
 /// The same program, whatever its arguments and working folder.
 pub(crate) fn of_program() -> Key {
     let class_path = options().property("java.class.path").map(|path| path.to_string_lossy()).unwrap_or_default();
     let jars: Vec<_> = class_path.split(':').filter(|it| it.ends_with(".jar")).map(file_name).collect();
-    key_of((main_name(), jars, options().agents.len()))
+    let jars: Vec<_> = jars.iter().map(|jar| without_serial_numbers(jar.as_encoded_bytes())).collect();
+    key_of((without_serial_numbers(main_name().as_bytes()), jars, options().agents.len()))
 }

@@ -68,16 +68,14 @@ impl Cache {
             named([flag::AOTCacheOutput, flag::ArchiveClassesAtExit]),
         );
         if input.is_none() && output.is_none() {
-            let folder = Folder::locate().map_err(|error| error.to_string())?;
-            let jdk_key = key_of((identity::of_installed_jdk()?, identity::of_options()));
-            let key = key_of((jdk_key, identity::of_program()));
-            let open = |key| report(&folder.path_of(key), folder.open(key));
-            let own = open(key);
-            let (is_first_run, entry) = (own.is_none(), own.or_else(|| open(jdk_key)));
-            return Ok(Self { destination: Destination::Folder(folder), jdk_key, key, entry, is_first_run });
+            return Self::open_automatic();
         }
         let key = key_of((identity::of_jdk()?, identity::of_options()));
         let entry = input.map(PathBuf::from).and_then(|path| report(&path, Entry::open(&path, key)));
+        // Many start scripts name HotSpot's archive.
+        if entry.is_none() && output.is_none() {
+            return Self::open_automatic();
+        }
         let destination = match output {
             Some(path) if options().property(saving::COMPLETION_PROPERTY).is_some() => {
                 Destination::Completion(path.into())
@@ -86,6 +84,16 @@ impl Cache {
             None => Destination::Nowhere,
         };
         Ok(Self { destination, jdk_key: key, key, entry, is_first_run: false })
+    }
+
+    fn open_automatic() -> Result<Self, String> {
+        let folder = Folder::locate().map_err(|error| error.to_string())?;
+        let jdk_key = key_of((identity::of_installed_jdk()?, identity::of_options()));
+        let key = key_of((jdk_key, identity::of_program()));
+        let open = |key| report(&folder.path_of(key), folder.open(key));
+        let own = open(key);
+        let (is_first_run, entry) = (own.is_none(), own.or_else(|| open(jdk_key)));
+        Ok(Self { destination: Destination::Folder(folder), jdk_key, key, entry, is_first_run })
     }
 }
 
