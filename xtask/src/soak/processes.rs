@@ -53,6 +53,14 @@ pub fn resident_mebibytes(pid: u32) -> Result<f64> {
     Ok(f64::from(status_field(pid, "VmRSS:").context("the process has ended")?) / 1024.0)
 }
 
+/// In user mode, in hundredths of a second.
+pub fn processor_ticks(pid: u32) -> Result<u64> {
+    const UTIME_AFTER_NAME: usize = 11;
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let field = stat.rsplit(')').next().and_then(|rest| rest.split_whitespace().nth(UTIME_AFTER_NAME));
+    Ok(field.context("the process has no times")?.parse()?)
+}
+
 /// Checks that the descendants listen only on loopback, and that their JVMs are this home's. Returns those.
 pub fn audit(java_home: &Path) -> Result<Vec<u32>> {
     let family = descendants();

@@ -10,14 +10,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::processes::await_some;
+use super::processes::{await_some, processor_ticks};
 use super::{Outcome, Side};
 
 const DEMO: &str = "/usr/share/doc/openjdk-17-jre-headless/demo/jfc/SwingSet2/SwingSet2.jar";
 const WIDTH: usize = 1024;
 const HEIGHT: usize = 768;
-/// The window is finished once it has not changed for this long.
+/// The window is finished once it has not changed, and the program has hardly run, for this long.
 const CALM: Duration = Duration::from_secs(4);
+const IDLE_TICKS: u64 = 3;
 const SCREENSHOT_INTERVAL: Duration = Duration::from_millis(100);
 const FEWEST_COLOURS: usize = 100;
 
@@ -27,8 +28,10 @@ pub fn run(side: &Side) -> Result<Outcome> {
     let announcements = server.stdout(Stdio::piped()).spawn()?.stdout.expect("it is piped");
     let display = format!(":{}", BufReader::new(announcements).lines().next().context("Xvfb has ended")??);
     let start = Instant::now();
-    let mut demo = side.command("java")?.args(["-jar", DEMO]).env("DISPLAY", &display).spawn()?;
+    // With `-jar`, its splash screen could pass for the window.
+    let mut demo = side.command("java")?.args(["-cp", DEMO, "SwingSet2"]).env("DISPLAY", &display).spawn()?;
     let (mut pixels, mut changed) = (Vec::new(), start);
+    let (mut ticks, mut busy) = (0, start);
     await_some("the window", 0, || {
         thread::sleep(SCREENSHOT_INTERVAL);
         ensure!(demo.try_wait()?.is_none(), "the program has ended");
@@ -38,8 +41,12 @@ pub fn run(side: &Side) -> Result<Outcome> {
         if now != pixels {
             (pixels, changed) = (now.to_vec(), Instant::now());
         }
+        let ticks_now = processor_ticks(demo.id())?;
+        if ticks_now > ticks + IDLE_TICKS {
+            (ticks, busy) = (ticks_now, Instant::now());
+        }
         let is_drawn = || pixels.chunks(4).collect::<HashSet<_>>().len() >= FEWEST_COLOURS;
-        Ok((changed.elapsed() > CALM && is_drawn()).then_some(()))
+        Ok((changed.max(busy).elapsed() > CALM && is_drawn()).then_some(()))
     })?;
     ensure!(!fs::read_to_string(side.folder.join("log"))?.contains("Exception"), "the program has logged errors");
     let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(pixels);
