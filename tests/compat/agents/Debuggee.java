@@ -6,7 +6,9 @@ public class Debuggee {
     static volatile boolean isReady;
     static volatile boolean mayGoOn;
     static final Object lock = new Object();
+    static String label;
     int calls;
+    long sum;
 
     static int square(int value) {
         return value * value;
@@ -53,6 +55,8 @@ public class Debuggee {
         long result = subject.mix(7, 2.5, words);
         String message = recover();
         recover();
+        subject.sum += result;
+        label = message;
         System.out.println(result + " " + message);
         Object nothing = args.length > 5 ? subject : null;
         System.out.println(nothing.hashCode());

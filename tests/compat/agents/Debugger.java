@@ -15,6 +15,7 @@ import com.sun.jdi.event.Event;
 import com.sun.jdi.event.ExceptionEvent;
 import com.sun.jdi.event.LocatableEvent;
 import com.sun.jdi.event.MethodExitEvent;
+import com.sun.jdi.event.ModificationWatchpointEvent;
 import com.sun.jdi.event.VMDeathEvent;
 import com.sun.jdi.event.VMStartEvent;
 import com.sun.jdi.request.EventRequest;
@@ -100,9 +101,15 @@ public class Debugger {
         exits.addClassFilter("Debuggee");
         exceptions.addClassFilter("Debuggee");
         List.of(entries, exits, exceptions).forEach(EventRequest::enable);
+        requests.createAccessWatchpointRequest(type.fieldByName("sum")).enable();
+        requests.createModificationWatchpointRequest(type.fieldByName("sum")).enable();
+        requests.createModificationWatchpointRequest(type.fieldByName("label")).enable();
         for (Event event = next(); !(event instanceof VMDeathEvent); event = next()) {
             show(event);
             if (event instanceof MethodExitEvent exit) System.out.println("returns " + text(exit.returnValue()));
+            if (event instanceof ModificationWatchpointEvent write) {
+                System.out.println(write.field() + " of " + text(write.object()) + " becomes " + write.valueToBe());
+            }
             if (event instanceof ExceptionEvent thrown) {
                 System.out.println(text(thrown.exception()) + " is caught at " + place(thrown.catchLocation()));
                 if (thrown.catchLocation() == null) requests.deleteEventRequests(List.of(entries, exits));

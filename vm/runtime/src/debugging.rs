@@ -22,17 +22,22 @@ pub struct Switches {
     pub steps: AtomicU32,
     /// Every method's entry and returns.
     pub calls: AtomicU32,
+    /// Every access to a field.
+    pub fields: AtomicU32,
 }
 
 pub static SWITCHES: LazyLock<Meta<Switches>> =
     LazyLock::new(|| Box::leak(Box::<Arena>::default()).put(Switches::default()));
 
+/// Reads the slot of the operand stack that has this many above it.
+pub type Operands<'a> = &'a dyn Fn(u32) -> u64;
+
 /// Each call may run Java code, and leaves the pending exception as it is.
 pub trait Debugger: Sync {
     fn method_entered(&self, thread: &mut Thread, body: BodyRef);
 
-    /// `top` reads the top of the operand stack, and `catches` says that an exception has just been put there.
-    fn instruction_reached(&self, thread: &mut Thread, body: BodyRef, bci: u32, top: &dyn Fn() -> u64, catches: bool);
+    /// `catches` says that an exception has just been put on the stack.
+    fn instruction_reached(&self, thread: &mut Thread, body: BodyRef, bci: u32, operands: Operands<'_>, catches: bool);
 
     fn exception_thrown(&self, thread: &mut Thread, place: Activation, handler: Option<Activation>);
 
@@ -83,13 +88,13 @@ pub fn method_entered(thread: &mut Thread, body: BodyRef) {
     DEBUGGER.get().inspect(|debugger| debugger.method_entered(thread, body));
 }
 
-pub fn instruction_reached(thread: &mut Thread, body: BodyRef, bci: u32, top: &dyn Fn() -> u64) {
+pub fn instruction_reached(thread: &mut Thread, body: BodyRef, bci: u32, operands: Operands<'_>) {
     let catches = IS_CATCHING.take();
     if catches {
         IN_FLIGHT.set(0);
         body.watchers.fetch_sub(1, Relaxed);
     }
-    DEBUGGER.get().inspect(|debugger| debugger.instruction_reached(thread, body, bci, top, catches));
+    DEBUGGER.get().inspect(|debugger| debugger.instruction_reached(thread, body, bci, operands, catches));
 }
 
 /// Tells the debugger what unwinding is about to do with the thread's exception.

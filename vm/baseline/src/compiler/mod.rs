@@ -177,7 +177,7 @@ impl Generator<Compiling<'_>> {
             }
             let (instruction, next) = Instruction::decode(bytecode, bci);
             self.tier.instruction = instruction;
-            self.watch_instruction(matches!(instruction, Instruction::Return(_)));
+            self.watch_instruction(instruction);
             self.compile_instruction(instruction, bci);
             if !instruction.falls_through() {
                 return;

@@ -83,7 +83,7 @@ impl Generator<Interpreting> {
 
     /// Returns whether the next instruction can follow.
     fn form(&mut self, form: Form) -> bool {
-        self.watch_instruction(matches!(form.instruction(), Some((Instruction::Return(_), _))));
+        self.watch_instruction(form.instruction().map_or(Instruction::Nop, |(instruction, _)| instruction));
         let Some((instruction, length)) = form.instruction() else {
             self.switch(form.opcode == opcode::TABLESWITCH);
             return false;

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use merapi_classfile::Instruction;
 use merapi_runtime::debugging::{self, SWITCHES};
 use merapi_runtime::{JavaThread, Thread, calls};
 
@@ -33,10 +34,10 @@ unsafe extern "C" fn report_entry(_: u64, _: u64, _: u64, thread: &'static JavaT
 unsafe extern "C" fn report_instruction(_: u64, _: u64, _: u64, thread: &'static JavaThread) -> u64 {
     let tell = |thread: &mut Thread| {
         let frame = TemplateFrame::current(thread);
-        let top = frame.slot((u32::from(frame.body.head.max_locals) + frame.depth).saturating_sub(1));
+        let end = u32::from(frame.body.head.max_locals) + frame.depth;
         // SAFETY: the slot is in the frame, which stays where it is during the call.
-        let top = || unsafe { *top as u64 };
-        debugging::instruction_reached(thread, frame.body, frame.bci.expect("an instruction called"), &top);
+        let operands = |above: u32| unsafe { *frame.slot(end.saturating_sub(above + 1)) as u64 };
+        debugging::instruction_reached(thread, frame.body, frame.bci.expect("an instruction called"), &operands);
         Ok(0)
     };
     // SAFETY: the caller's contract.
@@ -44,19 +45,23 @@ unsafe extern "C" fn report_instruction(_: u64, _: u64, _: u64, thread: &'static
 }
 
 impl<T: Tier> Generator<T> {
-    pub fn watch_instruction(&mut self, returns: bool) {
+    pub fn watch_instruction(&mut self, instruction: Instruction<'_>) {
+        use Instruction::*;
         if !debugging::is_possible() {
             return;
         }
         // The debugger may change any local.
         self.flush();
         self.stack.non_null_locals = 0;
+        let by_kind = match instruction {
+            Return(_) => Some(&SWITCHES.calls),
+            GetField(_) | PutField(_) | GetStatic(_) | PutStatic(_) => Some(&SWITCHES.fields),
+            _ => None,
+        };
         let check = |g: &mut Self, slow| {
-            for word in [T::watchers(g), symbols::metadata_word(&SWITCHES.steps)] {
+            let switches = by_kind.into_iter().chain([&SWITCHES.steps]).map(symbols::metadata_word);
+            for word in std::iter::once(T::watchers(g)).chain(switches) {
                 g.asm.branch(U32, word, Test::NotEqual, 0, slow);
-            }
-            if returns {
-                g.branch_if_calls_are_watched(slow);
             }
         };
         self.detour(check, |g| g.call_runtime(*INSTRUCTION_STUB, &[], None));

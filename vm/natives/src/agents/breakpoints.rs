@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use merapi_classfile::Instruction;
-use merapi_runtime::debugging::{self, Debugger, SWITCHES};
+use merapi_runtime::debugging::{self, Debugger, Operands, SWITCHES};
 use merapi_runtime::frames::Activation;
 use merapi_runtime::hooks::Listener;
 use merapi_runtime::safepoint::Stopped;
@@ -15,14 +15,17 @@ use super::environment::{Capabilities, Environment};
 use super::events::{Event, call_agent, is_any_enabled, subscribers};
 use super::interface::{Error, Outcome, ThreadObject, require};
 use super::threads::{FrameInfo, alive, count_of, stack_of};
+use super::watchpoints;
 use crate::entry::{Env, JniRef};
 
-pub const EVENTS: [Event; 7] = [
+pub const EVENTS: [Event; 9] = [
     Event::Exception,
     Event::ExceptionCatch,
     Event::SingleStep,
     Event::FramePop,
     Event::Breakpoint,
+    Event::FieldAccess,
+    Event::FieldModification,
     Event::MethodEntry,
     Event::MethodExit,
 ];
@@ -47,7 +50,7 @@ struct Watch {
 
 static WATCHES: Mutex<Vec<Watch>> = Mutex::new(Vec::new());
 
-fn address(environment: &Environment) -> usize {
+pub fn address(environment: &Environment) -> usize {
     std::ptr::from_ref(environment) as usize
 }
 
@@ -92,6 +95,7 @@ impl Listener for Obsolescence {
 
     fn classes_unloading(&self, _: &Stopped, _: &[ClassRef]) {
         remove(|watch| watch.body.class().is_unloading());
+        watchpoints::forget_unloading();
     }
 }
 
@@ -109,46 +113,60 @@ pub fn follow_subscriptions(thread: &mut Thread) {
     }
     SWITCHES.steps.store(is_any_enabled(&[Event::SingleStep]).into(), Relaxed);
     SWITCHES.calls.store(is_any_enabled(&[Event::MethodEntry, Event::MethodExit]).into(), Relaxed);
+    SWITCHES.fields.store(is_any_enabled(&[Event::FieldAccess, Event::FieldModification]).into(), Relaxed);
 }
 
 /// Calls the subscribers that `is_wanted` accepts. After the thread and the method, each of these callbacks takes at
-/// most four words, which `rest` makes given a reference to `object`.
-fn post(
+/// most six words, which `rest` makes given references to `objects`.
+pub fn post_with<const WORDS: usize>(
     thread: &mut Thread,
     event: Event,
     method: MethodRef,
-    object: Option<Handle>,
+    [first, second, third]: [Option<Handle>; 3],
     is_wanted: impl Fn(usize) -> bool,
-    rest: impl Fn(usize) -> [usize; 4],
+    rest: impl Fn([usize; 3]) -> [usize; WORDS],
 ) {
-    type Callback = unsafe extern "C" fn(&Environment, Env, JniRef, usize, usize, usize, usize, usize);
+    type Callback = unsafe extern "C" fn(&Environment, Env, JniRef, usize, usize, usize, usize, usize, usize, usize);
     let Some(own) = thread.object() else { return };
     for (environment, callback) in
         subscribers(event, thread.address()).into_iter().filter(|it| is_wanted(address(it.0)))
     {
-        call_agent(thread, [Some(own), object], |env, [own, object]| {
-            let ([a, b, c, d], method) = (rest(object.slot()), method.address() as usize);
+        call_agent(thread, [Some(own), first, second, third], |env, [own, objects @ ..]| {
+            let (words, method) = (rest(objects.map(JniRef::slot)), method.address() as usize);
+            let [a, b, c, d, e, f] = std::array::from_fn(|index| words.get(index).copied().unwrap_or(0));
             // SAFETY: the callback takes a prefix of these arguments, and the C convention lets it ignore the rest.
-            unsafe { std::mem::transmute::<usize, Callback>(callback)(environment, env, own, method, a, b, c, d) };
+            unsafe {
+                std::mem::transmute::<usize, Callback>(callback)(environment, env, own, method, a, b, c, d, e, f)
+            };
         });
     }
 }
 
-/// `result` reads what a method that returns normally gives back.
-fn post_exit(thread: &mut Thread, body: BodyRef, depth: usize, result: Option<&dyn Fn() -> u64>) {
-    let (method, bits, by_exception) = (body.method(), result.map_or(0, |read| read()), usize::from(result.is_none()));
-    let is_reference = method.result_kind().is_reference();
+/// For an event that all subscribers get.
+fn post<const WORDS: usize>(
+    thread: &mut Thread,
+    event: Event,
+    method: MethodRef,
+    object: Option<Handle>,
+    rest: impl Fn(usize) -> [usize; WORDS],
+) {
+    post_with(thread, event, method, [object, None, None], |_| true, |[object, ..]| rest(object));
+}
+
+/// A method that an exception ends has no operands.
+fn post_exit(thread: &mut Thread, body: BodyRef, depth: usize, operands: Option<Operands<'_>>) {
+    let (method, by_exception) = (body.method(), usize::from(operands.is_none()));
+    let (bits, is_reference) = (operands.map_or(0, |read| read(0)), method.result_kind().is_reference());
     // SAFETY: the word is the reference that the method is about to return, or zero.
     let object = is_reference.then(|| unsafe { thread.handle_address(bits) }).flatten();
-    let rest = |object| [by_exception, if is_reference { object } else { bits as usize }, 0, 0];
-    post(thread, Event::MethodExit, method, object, |_| true, rest);
+    post(thread, Event::MethodExit, method, object, |it| [by_exception, if is_reference { it } else { bits as usize }]);
     if WATCHES.lock().iter().any(|watch| watch.body == body && watch.is_frame_pop_on(thread.address())) {
         let mut count = 0;
         thread.for_each_activation(|_| count += 1);
         let point = Point::FramePop { thread: thread.address(), height: count - depth - 1 };
         let due = remove(|watch| watch.point == point);
         let is_due = |environment| due.iter().any(|watch| watch.environment == environment);
-        post(thread, Event::FramePop, method, None, is_due, |_| [by_exception, 0, 0, 0]);
+        post_with(thread, Event::FramePop, method, [None; 3], is_due, |_| [by_exception]);
     }
 }
 
@@ -156,29 +174,30 @@ struct Events;
 
 impl Debugger for Events {
     fn method_entered(&self, thread: &mut Thread, body: BodyRef) {
-        post(thread, Event::MethodEntry, body.method(), None, |_| true, |_| [0; 4]);
+        post(thread, Event::MethodEntry, body.method(), None, |_| []);
     }
 
-    fn instruction_reached(&self, thread: &mut Thread, body: BodyRef, bci: u32, top: &dyn Fn() -> u64, catches: bool) {
-        let (method, here) = (body.method(), |object| [bci as usize, object, 0, 0]);
+    fn instruction_reached(&self, thread: &mut Thread, body: BodyRef, bci: u32, operands: Operands<'_>, catches: bool) {
+        let (method, here) = (body.method(), |object| [bci as usize, object]);
         // A step that starts at this instruction, in a callback below, ends at the next.
         let is_stepping =
             SWITCHES.steps.load(Relaxed) != 0 && !subscribers(Event::SingleStep, thread.address()).is_empty();
         if catches {
             // SAFETY: a handler starts with its exception on the stack.
-            let exception = unsafe { thread.handle_address(top()) };
-            post(thread, Event::ExceptionCatch, method, exception, |_| true, here);
+            let exception = unsafe { thread.handle_address(operands(0)) };
+            post(thread, Event::ExceptionCatch, method, exception, here);
         }
         if is_stepping {
-            post(thread, Event::SingleStep, method, None, |_| true, here);
+            post(thread, Event::SingleStep, method, None, here);
         }
         let point = Point::Instruction(bci);
         if WATCHES.lock().iter().any(|watch| (watch.body, watch.point) == (body, point)) {
             let has_set_it = |environment| WATCHES.lock().contains(&Watch { environment, body, point });
-            post(thread, Event::Breakpoint, method, None, has_set_it, here);
+            post_with(thread, Event::Breakpoint, method, [None; 3], has_set_it, |_| [bci as usize]);
         }
-        if matches!(body.instruction_at(bci), Instruction::Return(_)) {
-            post_exit(thread, body, 0, Some(top));
+        match body.instruction_at(bci) {
+            Instruction::Return(_) => post_exit(thread, body, 0, Some(operands)),
+            other => watchpoints::post_access(thread, body, bci, other, operands),
         }
     }
 
@@ -186,7 +205,7 @@ impl Debugger for Events {
         let handler = handler.as_ref().map_or(FrameInfo { method: 0, location: 0 }, FrameInfo::from);
         let location = FrameInfo::from(&place).location as usize;
         let rest = |exception| [location, exception, handler.method, handler.location as usize];
-        post(thread, Event::Exception, place.method, thread.pending_exception(), |_| true, rest);
+        post(thread, Event::Exception, place.method, thread.pending_exception(), rest);
     }
 
     fn unwinding(&self, thread: &mut Thread, activation: Activation, depth: usize) {

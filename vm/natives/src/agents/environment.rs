@@ -62,6 +62,8 @@ bitflags! {
         const HEAP_EXHAUSTION_EVENTS = 1 << 39;
 
         const TAGS = 1;
+        const FIELD_WRITE_EVENTS = 1 << 1;
+        const FIELD_READ_EVENTS = 1 << 2;
         const OWNED_MONITORS = 1 << 5;
         const CONTENDED_MONITOR = 1 << 6;
         const SIGNAL = 1 << 10;
@@ -83,9 +85,10 @@ impl Capabilities {
     /// The JDK's debugger agent insists on some that Merapi has only in part, so only a debuggable VM offers them.
     fn potential() -> Self {
         let events = Self::STEP_EVENTS | Self::EXCEPTION_EVENTS | Self::FRAME_POP_EVENTS | Self::BREAKPOINT_EVENTS;
-        let calls = Self::METHOD_ENTRY_EVENTS | Self::METHOD_EXIT_EVENTS;
+        let members =
+            Self::METHOD_ENTRY_EVENTS | Self::METHOD_EXIT_EVENTS | Self::FIELD_READ_EVENTS | Self::FIELD_WRITE_EVENTS;
         let partial = Self::TAGS | Self::OBJECT_FREE_EVENTS | Self::MONITOR_EVENTS | Self::VIRTUAL_THREADS;
-        if debugging::is_possible() { Self::all() } else { Self::all() - events - calls - partial - Self::LOCALS }
+        if debugging::is_possible() { Self::all() } else { Self::all() - events - members - partial - Self::LOCALS }
     }
 }
 

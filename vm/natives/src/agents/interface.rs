@@ -283,6 +283,7 @@ pub static TABLE: LazyLock<[usize; TABLE_LENGTH]> = LazyLock::new(|| {
         locals::FUNCTIONS,
         suspension::FUNCTIONS,
         tags::FUNCTIONS,
+        watchpoints::FUNCTIONS,
         classes::FUNCTIONS,
         environment::FUNCTIONS,
         events::FUNCTIONS,

@@ -17,6 +17,7 @@ mod suspension;
 mod system;
 mod tags;
 mod threads;
+mod watchpoints;
 
 use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
