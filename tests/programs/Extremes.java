@@ -4,12 +4,14 @@ import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
 import java.lang.reflect.Method;
+import java.util.Collections;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
 import org.objectweb.asm.ClassWriter;
 import org.objectweb.asm.Label;
 import org.objectweb.asm.MethodVisitor;
 import org.objectweb.asm.Opcodes;
+import org.objectweb.asm.Type;
 import support.Check;
 import support.Loader;
 
@@ -141,6 +143,20 @@ public class Extremes implements Opcodes {
         code.visitMethodInsn(INVOKESTATIC, NAME, "takeMany", MANY, false);
     }
 
+    /** Returns the last of 254 arguments. */
+    public static final MethodHandle LAST =
+        MethodHandles.dropArguments(MethodHandles.identity(int.class), 0, Collections.nCopies(253, int.class));
+
+    static void passManyToHandle(MethodVisitor code, String invoker) {
+        code.visitFieldInsn(GETSTATIC, "Extremes", "LAST", Type.getDescriptor(MethodHandle.class));
+        for (int argument = 0; argument < 254; argument++) {
+            code.visitVarInsn(ILOAD, 0);
+        }
+        String descriptor = LAST.type().descriptorString();
+        code.visitMethodInsn(INVOKEVIRTUAL, Type.getInternalName(MethodHandle.class), invoker, descriptor, false);
+        code.visitInsn(I2L);
+    }
+
     /** With its receiver the call has 256 slots, so it verifies but does not link. */
     static void passTooMany(MethodVisitor code) {
         code.visitInsn(ACONST_NULL);
@@ -211,6 +227,8 @@ public class Extremes implements Opcodes {
         repeat(generate(0, code -> longJumps(code, 1)), 9);
         repeat(generate(0, code -> longJumps(code, 662)), 9);
         repeat(generate(0, Extremes::passMany), 5);
+        repeat(generate(0, code -> passManyToHandle(code, "invokeExact")), 5);
+        repeat(generate(0, code -> passManyToHandle(code, "invoke")), 5);
         MethodHandle tooMany = generate(0, Extremes::passTooMany);
         Check.hot(() -> Check.thrown(() -> tooMany.invoke(1)));
     }

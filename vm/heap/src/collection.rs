@@ -239,7 +239,7 @@ impl Heap {
             growth: before.old.used.saturating_sub(state.old_after_full) + request,
             live: live + request,
         };
-        state.policy.after_full(&sample);
+        state.policy.after_full(&sample, host.free_percent_bounds());
         self.resize(state.policy.sizes(live + request));
         let is_fruitless = self.is_fruitless(&state, pause, start - state.last_end);
         state.fruitless = if is_fruitless { state.fruitless + 1 } else { 0 };

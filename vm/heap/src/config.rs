@@ -30,9 +30,6 @@ pub struct Config {
     pub adaptive: bool,
     /// The program's time to the collector's, which eden grows to reach whatever that costs in memory.
     pub time_ratio: Option<usize>,
-    /// Bounds on the share of the old generation that is free after a full collection.
-    pub min_free_percent: Option<usize>,
-    pub max_free_percent: Option<usize>,
     /// Above 15, age alone never promotes.
     pub max_tenuring_threshold: u32,
     pub target_survivor_percent: usize,
@@ -61,8 +58,6 @@ impl Config {
             survivor_ratio: Ratio { value: 8, fixed: false },
             adaptive: true,
             time_ratio: None,
-            min_free_percent: None,
-            max_free_percent: None,
             max_tenuring_threshold: 15,
             target_survivor_percent: 50,
             pretenure_threshold: None,

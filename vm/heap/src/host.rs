@@ -38,6 +38,11 @@ pub unsafe trait Host: Sync {
     /// The time, in milliseconds, that soft references' timestamps are measured against.
     fn soft_reference_clock(&self) -> i64;
 
+    /// The least and the most of the old generation, in per cent, that may be free after a full collection.
+    fn free_percent_bounds(&self) -> [Option<usize>; 2] {
+        [None; 2]
+    }
+
     /// Called before each collection. One request can take several.
     fn starting(&self, _collector: Collector) {}
 

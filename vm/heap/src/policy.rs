@@ -265,14 +265,14 @@ impl Policy {
         }
     }
 
-    pub fn after_full(&mut self, sample: &FullSample) {
+    pub fn after_full(&mut self, sample: &FullSample, [least_free, most_free]: [Option<usize>; 2]) {
         let live = sample.live;
         let share = sample.pause.as_secs_f64() / (sample.pause + sample.interval).as_secs_f64();
         let balanced = balanced_size(share * sample.growth as f64, live + self.young) as usize;
         let mut headroom = balanced.clamp(MIN_HEADROOM.max(live / 4), (2 * MIN_HEADROOM).max(live / 3 * 2));
         let headroom_for = |percent: usize| live.saturating_mul(percent) / (100 - percent.min(99));
-        headroom = headroom.min(self.config.max_free_percent.map_or(usize::MAX, headroom_for));
-        headroom = headroom.max(self.config.min_free_percent.map_or(0, headroom_for));
+        headroom = headroom.min(most_free.map_or(usize::MAX, headroom_for));
+        headroom = headroom.max(least_free.map_or(0, headroom_for));
         self.old = live + headroom;
         // One burst of promotion must not forbid young collections for ever.
         self.promoted.add(0.0);

@@ -58,11 +58,15 @@ fn analyse(class: &ClassFile<'_>) -> bool {
 
 /// Gives the number of classes that had all that they needed to load.
 fn accept_all(classes: &Classes) -> usize {
-    let accept = |name: &[u8], bytes| {
+    let accept = |name: &[u8], bytes: &[u8]| {
         let name = mutf8::to_string(name);
         let class = ClassFile::parse(bytes, CHECKS).unwrap_or_else(|error| panic!("{name}: {error}"));
         match verify(&class, classes) {
-            Ok(()) => assert!(analyse(&class), "{name} would be kept from the optimiser for how it locks"),
+            Ok(()) => {
+                // Kotlin's inline functions call a marker outside their handlers. The copies that run have none.
+                let is_template = || bytes.windows(12).any(|text| text == b"InlineMarker");
+                assert!(analyse(&class) || is_template(), "{name} would be kept from the optimiser for how it locks");
+            }
             Err(Error::Environment(_)) => return false,
             Err(error) => panic!("{name}: {error:?}"),
         }

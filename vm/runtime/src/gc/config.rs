@@ -29,8 +29,6 @@ pub(super) fn from_flags(flags: &Flags) -> Config {
         survivor_ratio: ratio(flag::SurvivorRatio),
         adaptive: flags.get(flag::UseAdaptiveSizePolicy),
         time_ratio: stated(flag::GCTimeRatio),
-        min_free_percent: stated(flag::MinHeapFreeRatio),
-        max_free_percent: stated(flag::MaxHeapFreeRatio).filter(|&percent| percent < 100),
         max_tenuring_threshold: number(flag::MaxTenuringThreshold) as u32,
         target_survivor_percent: number(flag::TargetSurvivorRatio),
         pretenure_threshold: stated_size(flag::PretenureSizeThreshold),

@@ -77,6 +77,14 @@ unsafe impl Host for StoppedWorld<'_> {
         self.clock_holder().map_or(0, |holder| holder.read(&known::SOFT_REFERENCE_CLOCK))
     }
 
+    /// A tool may set these while the program runs. Their defaults describe HotSpot's appetite, and bind nothing.
+    fn free_percent_bounds(&self) -> [Option<usize>; 2] {
+        let flags = &crate::options().flags;
+        let [least, most] = [flag::MinHeapFreeRatio, flag::MaxHeapFreeRatio]
+            .map(|it| flags.is_user_set(it).then(|| flags.get(it) as usize));
+        [least, most.filter(|&percent| percent < 100)]
+    }
+
     fn starting(&self, collector: Collector) {
         if collector == Collector::Full && self.is_walkable.load(Relaxed) {
             hooks::listeners().for_each(|listener| listener.full_collection_starting(self.stopped));

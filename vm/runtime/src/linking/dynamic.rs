@@ -163,6 +163,10 @@ fn adapter(
     let method = unsafe { Method::at(member.read(hidden::MEMBER_NAME_MEMBER)) };
     super::initialize(thread, method.class())?;
     mirror::keep_loaded(from, method.class());
-    let root = roots::add(Owner::Class(from.head_pointer()), appendix.element(thread, 0).map(Handle::raw));
+    // A call that uses all 255 slots has no room for an appendix, and gets an adapter of its own instead.
+    let Some(appendix) = appendix.element(thread, 0) else {
+        return Ok(Link::new(LinkFlags::RESOLVED, 0, method.address()));
+    };
+    let root = roots::add(Owner::Class(from.head_pointer()), Some(appendix.raw()));
     Ok(Link::new(LinkFlags::RESOLVED | LinkFlags::APPENDIX, roots::index_of(root), method.address()))
 }
