@@ -82,9 +82,9 @@ fn a_fault_leaves_a_report_that_names_both_frames() {
 #[test]
 fn a_report_can_go_to_standard_error_without_a_core_dump() {
     let folder = TempDir::new().unwrap();
-    faults(&folder, &["-XX:+ErrorFileToStderr", "-XX:-CreateCoredumpOnCrash"], "fault")
-        .code(1)
-        .stderr(contains("END."));
+    for destination in ["-XX:+ErrorFileToStderr", "-XX:ErrorFile=/dev/stderr"] {
+        faults(&folder, &[destination, "-XX:-CreateCoredumpOnCrash"], "fault").code(1).stderr(contains("END."));
+    }
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
 }
 

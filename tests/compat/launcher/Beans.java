@@ -147,6 +147,8 @@ public class Beans {
         Object dump = server.invoke(commands, "threadPrint", arguments, new String[] {String[].class.getName()});
         System.out.println(dump.toString().contains("at Beans.server("));
         System.out.println(server.invoke(commands, "vmCommandLine", null, null));
+        var operations = Arrays.stream(server.getMBeanInfo(commands).getOperations());
+        System.out.println(operations.anyMatch(it -> it.getName().equals("gcHeapDump")));
         ManagementFactory.getClassLoadingMXBean().setVerbose(false);
         System.out.println(ManagementFactory.getClassLoadingMXBean().getLoadedClassCount() > 400);
         System.out.println(ManagementFactory.getRuntimeMXBean().getPid() == ProcessHandle.current().pid());

@@ -1,5 +1,5 @@
 //! Every address outside its own blob that a method's baseline code embeds comes from here or from
-//! [`Stubs`](crate::stubs::Stubs). These are what moving the code to another run has to relocate.
+//! [`Stubs`](crate::stubs::Stubs).
 
 use merapi_layout::call::LeafCall;
 use merapi_layout::link::Link;

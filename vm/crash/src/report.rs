@@ -3,10 +3,10 @@
 //! The VM's state is suspect, so any step may fault or panic. The handler is then entered again, and goes on with the
 //! next step.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering::SeqCst};
@@ -35,10 +35,16 @@ fn console() -> io::Result<File> {
     unbuffered(io::stdout().as_fd())
 }
 
-/// The report holds the command line, and so maybe secrets. The usual places are shared, so links are not followed.
+/// The report holds the command line, and so maybe secrets. The usual places are shared, so a file or link that
+/// another user has put there is refused. The user's own and the system's, such as `/dev/stderr`, are not.
 fn create(path: &Path) -> io::Result<(File, Option<PathBuf>)> {
-    let mut options = File::options();
-    let file = options.write(true).create(true).truncate(true).mode(0o600).custom_flags(libc::O_NOFOLLOW).open(path)?;
+    // SAFETY: the call has no preconditions.
+    let trusted_owners = [0, unsafe { libc::geteuid() }];
+    let file = match fs::symlink_metadata(path).ok().filter(|found| trusted_owners.contains(&found.uid())) {
+        Some(found) if found.is_file() => File::create(path),
+        Some(_) => File::options().append(true).open(path),
+        None => File::options().write(true).create_new(true).mode(0o600).open(path),
+    }?;
     Ok((file, Some(std::path::absolute(path)?)))
 }
 

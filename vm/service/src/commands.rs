@@ -36,9 +36,10 @@ const fn command(
 }
 
 impl Command {
-    /// A JMX client may not load code or open ports.
+    /// A JMX client may not load code, open ports or replace a file with a heap dump.
     pub fn is_for_bean(&self) -> bool {
-        !["JVMTI.", "ManagementAgent."].iter().any(|subject| self.name.to_bytes().starts_with(subject.as_bytes()))
+        let withheld = ["JVMTI.", "ManagementAgent.", "GC.heap_dump"];
+        !withheld.iter().any(|prefix| self.name.to_bytes().starts_with(prefix.as_bytes()))
     }
 
     /// The bean is told of all parameters as one repeatable argument.

@@ -1,6 +1,6 @@
 //! Finding the function behind a native method.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::io::Write;
 use std::sync::OnceLock;
 
@@ -26,6 +26,11 @@ pub(crate) fn open_libjava() -> Result<(), String> {
     let library = Library::open_path(&merapi_runtime::options().java_home.join("lib/libjava.so"))?;
     LIBJAVA.get_or_init(|| library);
     Ok(())
+}
+
+/// Callers block, since the linker's lock may be held by a library's constructor that is waiting for the VM.
+pub(crate) fn find_in_libjava(symbol: &CStr) -> Option<usize> {
+    LIBJAVA.get()?.find(symbol)
 }
 
 /// The VM's own functions are called directly, even when a library registers them.
@@ -94,9 +99,9 @@ fn search(thread: &mut Thread, method: MethodRef) -> JavaResult<Option<usize>> {
         return Ok(Some(address));
     }
     let symbols = symbols(method.class().name(), agents::unprefixed(method), method.descriptor());
-    let libjava = LIBJAVA.get().filter(|_| loader.is_boot());
-    // The linker's lock may be held by a library's constructor that is waiting for the VM.
-    if let Some(address) = thread.blocked(|| symbols.iter().find_map(|symbol| libjava?.find(symbol))) {
+    if loader.is_boot()
+        && let Some(address) = thread.blocked(|| symbols.iter().find_map(|symbol| find_in_libjava(symbol)))
+    {
         return Ok(Some(address));
     }
     for symbol in &symbols {

@@ -1,12 +1,13 @@
 //! Time, properties, signals and exit.
 
-use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 
 use merapi_flags::flag;
 use merapi_runtime::{Handle, JavaResult, Thread, invoke, known, objects, options, shutdown, signals, strings};
 
 use crate::entry::{JniRef, Unused};
+use crate::library::binding::find_in_libjava;
 
 pub(super) const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
@@ -30,12 +31,10 @@ fn platform_string(thread: &mut Thread, text: &OsStr) -> JavaResult<Option<Handl
     }
     let text = CString::new(text.as_bytes()).unwrap_or_default();
     let env = thread.address();
-    // SAFETY: libjava is loaded, and exports this function with this type. Its result is a local reference.
+    let decode = thread.blocked(|| find_in_libjava(c"JNU_NewStringPlatform")).expect("libjava decodes strings");
+    // SAFETY: the function has this type, and its result is a local reference.
     let string = unsafe {
-        let library = libc::dlopen(c"libjava.so".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        let decode = libc::dlsym(library, c"JNU_NewStringPlatform".as_ptr());
-        let decode = std::mem::transmute::<*mut c_void, Option<extern "C" fn(usize, *const c_char) -> JniRef>>(decode);
-        let decode = decode.expect("libjava decodes strings");
+        let decode = std::mem::transmute::<usize, extern "C" fn(usize, *const c_char) -> JniRef>(decode);
         thread.in_native(|| decode(env, text.as_ptr())).resolve(thread)
     };
     thread.check_exception().map(|()| string)

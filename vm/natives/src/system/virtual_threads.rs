@@ -45,7 +45,7 @@ macro_rules! ignored {
     )*};
 }
 
-// These tell a debugger or the flight recorder what the library is doing, and Merapi has neither.
+// These tell agents and the flight recorder what the library is doing. Agents see only carriers, and nothing records.
 ignored! {
     JVM_VirtualThreadStart JVM_VirtualThreadEnd JVM_VirtualThreadMount JVM_VirtualThreadUnmount JVM_VirtualThreadHideFrames
     JVM_VirtualThreadDisableSuspend JVM_VirtualThreadPinnedEvent JVM_ReportFinalizationComplete

@@ -16,7 +16,7 @@ use merapi_runtime::{Handle, JavaResult, JavaThread, Thread, Thrown, exceptions,
 use self::diagnostic::{ArgumentInfo, CommandInfo, FlagInfo};
 use self::memory::{ExtraAttribute, LastCollection};
 
-/// A JNI reference. Local and global ones are handles.
+/// A local JNI reference, which is a handle. The library passes no other kind.
 type Nullable = Option<Handle>;
 
 /// Declares the table. Each entry is its slot, its arguments after the `JNIEnv*`, its result, and a body that may

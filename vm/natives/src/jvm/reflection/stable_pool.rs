@@ -72,9 +72,11 @@ impl Extended {
     /// Zero, which the library refuses, if there is no room.
     fn index_of(&mut self, pool: ConstantPool<'static>, index: u16) -> u16 {
         let (first, constant) = (self.first.pool(), pool.get(index));
-        // Comparing floats by value would merge the two zeros.
-        let is_same = |other: Constant<'_>| {
-            other == constant && !matches!(constant, Constant::Float(0.0) | Constant::Double(0.0))
+        // Comparing floats by value would merge the two zeros, and add a NaN anew each time.
+        let is_same = |other: Constant<'_>| match (other, constant) {
+            (Constant::Float(one), Constant::Float(two)) => one.to_bits() == two.to_bits(),
+            (Constant::Double(one), Constant::Double(two)) => one.to_bits() == two.to_bits(),
+            _ => other == constant,
         };
         if is_same(first.get(index)) {
             return index;
