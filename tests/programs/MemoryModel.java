@@ -34,6 +34,7 @@ public class MemoryModel {
         Object any;
         final int[] ints = new int[2];
         final byte[] bytes = new byte[2];
+        final AtomicInteger arrivals = new AtomicInteger();
         /** What the threads saw. */
         long first;
         long second;
@@ -85,7 +86,13 @@ public class MemoryModel {
         AtomicInteger arrivals = new AtomicInteger();
         Consumer<Consumer<Cell>> sweep = actor -> {
             meet(arrivals);
+            // The threads keep in step for as long as both have a processor.
+            int patience = 200_000;
             for (Cell cell : cells) {
+                cell.arrivals.incrementAndGet();
+                while (cell.arrivals.get() < 2 && patience > 0) {
+                    patience--;
+                }
                 actor.accept(cell);
             }
             meet(arrivals);
