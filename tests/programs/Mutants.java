@@ -219,7 +219,10 @@ public class Mutants implements Opcodes {
 
     static List<Listing> originals() {
         List<Listing> listings = new ArrayList<>();
-        new ClassReader(Check.classBytes(Originals.class.getName())).accept(new ClassVisitor(ASM9) {
+        byte[] bytes = Check.classBytes(Originals.class.getName());
+        // ASM refuses a version that is newer than itself.
+        bytes[7] = 61;
+        new ClassReader(bytes).accept(new ClassVisitor(ASM9) {
             @Override
             public MethodVisitor visitMethod(int access, String name, String type, String generic, String[] thrown) {
                 Listing listing = new Listing();
