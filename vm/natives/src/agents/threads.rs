@@ -13,7 +13,7 @@ use super::environment::{Capabilities, Environment};
 use super::events;
 use super::interface::{Error, Out, Outcome, Parameter, Results, ThreadObject, allocate, c_string, given, require};
 use crate::entry::{Env, JniRef};
-use crate::jvm::stack_traces::{activations_of, while_stopped};
+use crate::jvm::stack_traces::while_stopped;
 
 known! { THREAD = "java/lang/Thread" { CONTEXT_LOADER: Reference = "contextClassLoader" } }
 
@@ -71,11 +71,22 @@ pub fn alive(ThreadObject(object): &ThreadObject) -> Outcome<&'static JavaThread
     lifecycle::of(*object).ok_or(Error::THREAD_NOT_ALIVE)
 }
 
+/// The innermost activations of the current thread, or of a stopped one.
+fn activations_of(owner: &JavaThread, limit: usize) -> Vec<Activation> {
+    let mut activations = Vec::new();
+    owner.find_activation(|activation| {
+        activations.push(activation);
+        (activations.len() >= limit).then_some(())
+    });
+    activations.truncate(limit);
+    activations
+}
+
 pub fn stack_of(thread: &mut Thread, owner: &ThreadObject, limit: usize) -> Outcome<Vec<Activation>> {
     if alive(owner)?.address() == thread.address() {
-        return Ok(activations_of(thread, thread, limit));
+        return Ok(activations_of(thread, limit));
     }
-    while_stopped(thread, |thread, _| Ok(activations_of(thread, alive(owner)?, limit)))
+    while_stopped(thread, |_, _| Ok(activations_of(alive(owner)?, limit)))
 }
 
 pub fn count_of(count: i32) -> Outcome<usize> {
@@ -86,8 +97,7 @@ pub fn count_of(count: i32) -> Outcome<usize> {
 fn stack_traces(thread: &mut Thread, results: &mut Results, threads: &[Handle], limit: i32) -> Outcome<*mut StackInfo> {
     let limit = count_of(limit)?;
     let traces: Vec<_> = while_stopped(thread, |thread, _| {
-        let trace =
-            |object| lifecycle::of(object).map(|other| activations_of(thread, other, limit)).unwrap_or_default();
+        let trace = |object| lifecycle::of(object).map(|other| activations_of(other, limit)).unwrap_or_default();
         threads.iter().map(|&object| (object, state_of(thread, object), trace(object))).collect()
     });
     let frame_count: usize = traces.iter().map(|(.., trace)| trace.len()).sum();

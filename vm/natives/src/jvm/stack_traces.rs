@@ -4,7 +4,7 @@ use merapi_classfile::{analysis, mutf8};
 use merapi_flags::flag;
 use merapi_runtime::frames::Activation;
 use merapi_runtime::{
-    Handle, JavaResult, JavaThread, Reference, Thread, backtrace, exceptions, known, objects, safepoint, strings,
+    Handle, JavaResult, Reference, Thread, backtrace, exceptions, known, objects, safepoint, strings,
 };
 
 use super::{classes, optional_interned};
@@ -57,23 +57,6 @@ pub(crate) fn while_stopped<R>(thread: &mut Thread, look: impl FnOnce(&Thread, &
     let current = thread.shared();
     // SAFETY: this is the current thread, and it is the only one running.
     safepoint::stop_the_world(thread, |stopped| look(&unsafe { Thread::from_shared(current) }, stopped))
-}
-
-/// The innermost activations of a stopped thread. Their classes stay loaded until `thread`'s handle scope ends.
-pub(crate) fn activations_of(thread: &Thread, stopped: &JavaThread, limit: usize) -> Vec<Activation> {
-    let mut activations = Vec::<Activation>::new();
-    stopped.find_activation(|activation| {
-        if activations.len() == limit {
-            return Some(());
-        }
-        let class = activation.method.class();
-        if class.head.unloadable && activations.last().is_none_or(|last| last.method.class() != class) {
-            class.mirror(thread);
-        }
-        activations.push(activation);
-        None
-    });
-    activations
 }
 
 fn describe_all(thread: &mut Thread, elements: Handle, entries: Vec<backtrace::Entry>) -> JavaResult<()> {

@@ -7,6 +7,7 @@ use merapi_runtime::threading::lifecycle;
 use merapi_runtime::threading::stack::Stack;
 use merapi_runtime::threading::waiting::Status;
 use merapi_runtime::{Handle, JavaResult, Reference, Thread, invoke, known, objects};
+use rustc_hash::FxHashSet;
 
 use super::stack_traces::{ELEMENT, elements, while_stopped};
 use crate::entry::Unused;
@@ -34,15 +35,16 @@ fn live_stack(thread: &Thread, object: Handle) -> Option<Stack> {
     Stack::of_mounted_thread(lifecycle::of(object.reference(thread, &CARRIER)?)?, true).map(|(_, stack)| stack)
 }
 
-/// The activations, whose classes stay loaded for as long as the thread's handles last.
-fn kept_loaded(thread: &Thread, stack: Stack) -> Vec<Activation> {
-    let classes = stack.activations.iter().map(|activation| activation.method.class());
-    classes.filter(|class| class.head.unloadable).for_each(|class| _ = class.mirror(thread));
-    stack.activations
+/// Keeps the classes loaded for as long as the thread's handles last. There may be more frames than handles.
+fn keep_loaded<'a>(thread: &Thread, activations: impl IntoIterator<Item = &'a Activation>) {
+    let classes = activations.into_iter().map(|activation| activation.method.class());
+    for class in FxHashSet::from_iter(classes.filter(|class| class.head.unloadable)) {
+        class.mirror(thread);
+    }
 }
 
 fn live_trace(thread: &Thread, object: Handle) -> Option<Vec<Activation>> {
-    live_stack(thread, object).map(|stack| kept_loaded(thread, stack))
+    live_stack(thread, object).map(|stack| stack.activations)
 }
 
 fn is_visible(activation: &Activation) -> bool {
@@ -73,7 +75,8 @@ impl Snapshot {
             |index: Option<usize>| stack.activations[..index.unwrap_or(0)].iter().filter(|it| is_visible(it)).count();
         let monitors = stack.monitors().map(|(monitor, index)| (thread.handle_raw(monitor), depth(index))).collect();
         let awaited = stack.awaited.map(|monitor| thread.handle_raw(monitor));
-        Self { trace: kept_loaded(thread, stack), awaited, monitors }
+        keep_loaded(thread, &stack.activations);
+        Self { trace: stack.activations, awaited, monitors }
     }
 }
 
@@ -94,14 +97,16 @@ fn status_of(thread: &mut Thread, object: Handle) -> JavaResult<Status> {
 exports! {
     /// Null for a thread that has ended or is not mounted.
     fn JVM_GetStackTrace(thread, object: Handle) -> JavaResult<Option<Handle>> {
-        let trace = while_stopped(thread, |thread, _| live_trace(thread, object));
+        let trace = while_stopped(thread, |thread, _| live_trace(thread, object).inspect(|it| keep_loaded(thread, it)));
         trace.map(|trace| visible_elements(thread, trace)).transpose()
     }
 
     /// The trace of each thread, or null for one that is not alive.
     fn JVM_DumpThreads(thread, _thread_class: Unused, threads: Handle) -> JavaResult<Handle> {
-        let traces: Vec<_> = while_stopped(thread, |thread, _| {
-            (0..threads.length()).map(|index| live_trace(thread, threads.element(thread, index)?)).collect()
+        let traces = while_stopped(thread, |thread, _| {
+            let traces = Vec::from_iter((0..threads.length()).map(|index| live_trace(thread, threads.element(thread, index)?)));
+            keep_loaded(thread, traces.iter().flatten().flatten());
+            traces
         });
         let element = ELEMENT.load(thread)?;
         let trace = arrays::array_of(thread, element)?;
