@@ -87,6 +87,23 @@ public class Tiers {
         }
     }
 
+    static String threads(boolean now) throws Exception {
+        if (!now) {
+            return "";
+        }
+        var commands = new javax.management.ObjectName("com.sun.management:type=DiagnosticCommand");
+        return (String) java.lang.management.ManagementFactory.getPlatformMBeanServer()
+            .invoke(commands, "threadPrint", new Object[] {null}, new String[] {String[].class.getName()});
+    }
+
+    static String underLocks(int x, boolean dumps) throws Exception {
+        synchronized (SITE) {
+            synchronized (new Point(x, 0)) {
+                return threads(dumps);
+            }
+        }
+    }
+
     static class Shape {
         int sides() {
             return 3;
@@ -177,6 +194,10 @@ public class Tiers {
                     repeat(HOT, Tiers::rare);
                     System.out.println("= " + rare(-21) + " " + kept);
                 }
+            }
+            case "elided" -> {
+                repeat(HOT, i -> underLocks(i, false).length());
+                System.out.println(underLocks(0, true));
             }
             case "subclass" -> {
                 repeat(HOT, i -> sides(false));

@@ -231,3 +231,19 @@ fn narrower_vectors_give_the_same_results() {
         assert_same_as_hotspot(&flags, program, 0);
     }
 }
+
+#[test]
+fn a_thread_dump_shows_an_elided_lock_beside_a_real_one() {
+    scene("-XX:CompileCommand=dontinline,Tiers::threads", "elided").has(concat!(
+        r"^\tat Tiers.underLocks\(.*\n\t- locked <0x\w+> \(a java.lang.invoke.MutableCallSite\)\n",
+        r"\t- eliminated <owner is scalar replaced> \(a Tiers\$Point\)\n",
+    ));
+}
+
+#[test]
+fn the_code_caches_initial_size_is_committed() {
+    let flags = "-XX:NativeMemoryTracking=summary -XX:+PrintNMTStatistics";
+    scene(&format!("{flags} -XX:InitialCodeCacheSize=16m"), "calls 10")
+        .has(r"Code \(reserved=\d+KB, committed=16384KB");
+    scene(flags, "calls 10").has(r"Code \(reserved=\d+KB, committed=\d{3}KB");
+}

@@ -32,7 +32,7 @@ mod templates {
         "doubles[$x]", "Math.min($d, $d)", "Math.abs($d)", "Math.sqrt($d)", "Math.floor($d)", "($b ? $d : $d)",
     ];
     pub const TESTS: &[&str] = &[
-        "$i < $i", "$i <= $i", "$i == $K", "$i != $i", "$l > $l", "$d < $d", "!($d >= $d)", "$i % 2 == 0", "$l % 4 != 0", "flag", "!flag",
+        "$i < $i", "$i <= $i", "$i == $K", "$i != $i", "$l > $l", "$d < $d", "!($d >= $d)", "Double.isNaN($d)", "Double.isInfinite($d * 1e308)", "$i % 2 == 0", "$l % 4 != 0", "flag", "!flag",
         "(n & 4) == 0", "(n & 4) == 0", "$L", "$L", "$c == $c", "v0 == v1", "$s instanceof Square", "($b && $b)", "($b || $b)",
         "boxed == Integer.valueOf($i & 255)", "$c.next == null",
     ];

@@ -46,7 +46,12 @@ public class Faults {
                     file.setLength(0);
                     touch(buffer, it -> it.getLong(8192));
                     touch(buffer, it -> it.putInt(8192, 1));
-                    touch(buffer, it -> it.get(4096, new byte[5000]));
+                    MappedByteBuffer whole = file.getChannel().map(FileChannel.MapMode.READ_WRITE, 0, 4096);
+                    Consumer<MappedByteBuffer> copy = it -> it.get(it.limit() - 100, new byte[100]);
+                    for (int i = 0; i < 20_000; i++) {
+                        copy.accept(whole);
+                    }
+                    touch(buffer, copy);
                 }
             }
         }

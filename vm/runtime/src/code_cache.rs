@@ -126,6 +126,7 @@ pub(crate) fn start() -> Result<(), String> {
     let map = map.map_err(|error| format!("Could not reserve the code cache's map: {error}"))?;
     GRANULE_MAP.store(map.start(), Ordering::Relaxed);
     std::mem::forget(map);
+    memory::populate(CODE_CACHE.start..CODE_CACHE.start + initial_size());
     Ok(())
 }
 
@@ -208,6 +209,13 @@ fn allocate_within(
     Some(unsafe { &*header })
 }
 
+/// What is committed from the start. Unless the user asks, that is nothing, since small programs need little.
+pub fn initial_size() -> usize {
+    let flags = &crate::options().flags;
+    let asked = if flags.is_user_set(flag::InitialCodeCacheSize) { flags.get(flag::InitialCodeCacheSize) } else { 0 };
+    (asked as usize).min(capacity()) / memory::PAGE_SIZE * memory::PAGE_SIZE
+}
+
 /// The most that compiled methods may fill.
 pub fn capacity() -> usize {
     (crate::options().flags.get(flag::ReservedCodeCacheSize) as usize).min(CODE_CACHE.size() - STUB_RESERVE)
@@ -272,7 +280,12 @@ pub struct Usage {
 
 pub fn usage() -> Usage {
     let cache = CACHE.lock();
-    Usage { used: cache.used, max_used: cache.max_used, committed: cache.top - CODE_CACHE.start, blobs: cache.blobs }
+    Usage {
+        used: cache.used,
+        max_used: cache.max_used,
+        committed: (cache.top - CODE_CACHE.start).max(initial_size()),
+        blobs: cache.blobs,
+    }
 }
 
 /// Names a range of code for `perf`, if the user asked for its map.

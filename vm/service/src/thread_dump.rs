@@ -22,7 +22,7 @@ const STATES: [(Status, &str, &str); 7] = [
 
 pub fn text(thread: &mut Thread, with_synchronizers: bool) -> String {
     thread.scope(|thread| {
-        let all = threads::snapshot(thread, |_| usize::MAX, with_synchronizers);
+        let all = threads::snapshot(thread, |_| Some(usize::MAX), with_synchronizers);
         fmt::from_fn(|f| write_dump(f, &all, with_synchronizers)).to_string()
     })
 }

@@ -81,14 +81,29 @@ pub fn stopped<R>(thread: &mut Thread, work: impl FnOnce(&mut Thread, &Stopped) 
     safepoint::stop_the_world(thread, |stopped| work(&mut unsafe { Thread::from_shared(shared) }, stopped))
 }
 
-/// Every thread that has a `java.lang.Thread`, with as many frames as `depth_of` its object says.
+/// The threads for whose objects `depth_of` gives a number of frames, and any that they may be waiting for.
 /// Finding their synchronizers takes a walk of the whole heap.
-pub fn snapshot(thread: &mut Thread, depth_of: impl Fn(Handle) -> usize, with_synchronizers: bool) -> Vec<Snapshot> {
+pub fn snapshot(
+    thread: &mut Thread,
+    depth_of: impl Fn(Handle) -> Option<usize>,
+    with_synchronizers: bool,
+) -> Vec<Snapshot> {
     stopped(thread, |thread, stopped| {
         let with_object =
             stopped.threads().iter().filter_map(|&other| Some((other, thread.handle_raw(other.raw_object()?))));
-        let mut all: Vec<_> =
-            with_object.map(|(other, object)| snapshot_one(thread, other, object, depth_of(object))).collect();
+        let (mut all, mut rest) = (Vec::new(), Vec::new());
+        for (other, object) in with_object {
+            match depth_of(object) {
+                Some(depth) => all.push(snapshot_one(thread, other, object, depth)),
+                None => rest.push((other, object)),
+            }
+        }
+        let may_have_owner = |one: &Snapshot| {
+            one.blocker.is_some_and(|blocker| !one.is_parked() || SYNCHRONIZER.is_supertype_of(blocker.class()))
+        };
+        if all.iter().map(Snapshot::running).any(may_have_owner) {
+            all.extend(rest.into_iter().map(|(other, object)| snapshot_one(thread, other, object, 0)));
+        }
 
         let address = |object: Handle| object.raw().address();
         let threads: HashMap<_, _> = all

@@ -224,6 +224,6 @@ declare! {
     AOTCacheOutput: ccstr = "", "product" => "Write an ahead-of-time file from this run.";
     SharedArchiveFile: ccstr = "", "product" => "The same as AOTCache.";
     ArchiveClassesAtExit: ccstr = "", "product" => "The same as AOTCacheOutput.";
-    VerifyAOTCache: bool = false, "product" => "Derive afresh what the cache holds of classes, and stop if it differs.";
+    VerifyAOTCache: bool = false, "product" => "Derive afresh what the cache holds, and stop if it differs.";
     VerifyBeforeGC: bool = false, "diagnostic" => "Check the heap before collections.";
 }

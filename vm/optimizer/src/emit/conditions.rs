@@ -51,6 +51,15 @@ impl Emitter<'_> {
         let Condition { test: Test { relation, negated }, left, right } = condition;
         let is_constant = |value| self.graph.constant(value).is_some();
         let simpler = match (relation, self.graph[left].op, self.graph[right].op) {
+            // The machine needs two jumps to tell equal from unordered, and one for an ordering.
+            (Relation::Equal, ..) if self.floating(right) == Some(f64::INFINITY) => {
+                Condition::new(Relation::LessOrEqual, right, left)
+            }
+            (Relation::Equal, ..)
+                if self.floating(right) == Some(f64::NEG_INFINITY) || left == right && self.ty(left).is_floating() =>
+            {
+                Condition::new(Relation::LessOrEqual, left, right)
+            }
             _ if self.ty(left).is_floating() => return condition,
             (Relation::LessOrEqual, ..) => !Condition::less(right, left),
             (Relation::Equal, ..) if (is_constant(left), left) > (is_constant(right), right) => {

@@ -32,7 +32,7 @@ pub fn dump(thread: &mut Thread, ids: Nullable, monitors: bool, synchronizers: b
     let ids = ids.map(|ids| ids.get(thread).elements::<i64>().to_vec());
     let id_of = |object: Handle| object.read(&known::THREAD_ID);
     let is_wanted = |object| ids.as_ref().is_none_or(|ids| ids.contains(&id_of(object)));
-    let all = threads::snapshot(thread, |object| if is_wanted(object) { depth as usize } else { 0 }, synchronizers);
+    let all = threads::snapshot(thread, |object| is_wanted(object).then_some(depth as usize), synchronizers);
 
     let by_id: HashMap<_, _> = all.iter().map(|one| (id_of(one.object), one)).collect();
     let wanted: Vec<_> =
@@ -93,7 +93,7 @@ fn element(thread: &mut Thread, frame: &Frame) -> JavaResult<Handle> {
 
 /// The threads that are in a deadlock, if any are.
 pub fn deadlocked(thread: &mut Thread, with_synchronizers: bool) -> JavaResult<Nullable> {
-    let all = threads::snapshot(thread, |_| 0, false);
+    let all = threads::snapshot(thread, |_| Some(0), false);
     let members = threads::deadlocks(&all, with_synchronizers).concat();
     let array = |thread: &mut Thread| {
         objects::array_mapped(thread, known::THREAD.get(), &members, |_, &index| Ok(Some(all[index].object)))
@@ -114,7 +114,9 @@ pub fn allocated_bytes(thread: &Thread, ids: &[i64]) -> Vec<i64> {
 /// A number for each id, or -1 for a thread that is not alive. The id 0 means the current thread.
 fn measure(thread: &Thread, ids: &[i64], number_of: impl Fn(&JavaThread) -> Option<i64>) -> Vec<i64> {
     let others = if ids == [0] { Vec::new() } else { lifecycle::all_objects(thread) };
-    let others = others.into_iter().filter_map(|it| Some((it.read(&known::THREAD_ID), lifecycle::of(it)?)));
+    let others = others.into_iter().map(|it| (it.read(&known::THREAD_ID), it));
+    let others =
+        others.filter(|(id, _)| ids.len() > 1 || ids == [*id]).filter_map(|(id, it)| Some((id, lifecycle::of(it)?)));
     let by_id: HashMap<_, _> = others.chain([(0, thread.shared())]).collect();
     ids.iter().map(|id| by_id.get(id).and_then(|other| number_of(other)).unwrap_or(-1)).collect()
 }
