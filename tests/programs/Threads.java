@@ -219,7 +219,21 @@ public class Threads {
         once(started::get);
     }
 
+    /** How often a thread was still counted once it had been joined. */
+    static int countedAfterJoin() throws InterruptedException {
+        var bean = java.lang.management.ManagementFactory.getThreadMXBean();
+        int late = 0;
+        for (int i = 0; i < 200; i++) {
+            Thread thread = new Thread();
+            thread.start();
+            thread.join();
+            late += bean.getThreadCount() - bean.getDaemonThreadCount() - 1;
+        }
+        return late;
+    }
+
     public static void main(String[] args) throws Exception {
+        once(Threads::countedAfterJoin);
         Thread self = Thread.currentThread();
         once(() -> all(self, self.isDaemon(), self.getState(), self.getThreadGroup().getParent(),
             Thread.activeCount()));

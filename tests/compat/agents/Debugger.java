@@ -65,12 +65,12 @@ public class Debugger {
         vm.resume();
         while (!((BooleanValue) type.getValue(type.fieldByName("isReady"))).value()) Thread.sleep(10);
 
-        // The loop that waits has been compiled, and has inlined this.
+        // JDI drops an event that overtakes the reply to its request, so nothing may run meanwhile.
+        vm.suspend();
         EventRequest breakpoint = requests.createBreakpointRequest(type.methodsByName("square").get(0).location());
         breakpoint.addCountFilter(1);
         breakpoint.enable();
-        events.addAll(vm.eventQueue().remove());
-        show(events.remove());
+        show(next());
         requests.deleteEventRequest(breakpoint);
         type.setValue(type.fieldByName("mayGoOn"), vm.mirrorOf(true));
         breakpoint = requests.createBreakpointRequest(type.methodsByName("mix").get(0).location());

@@ -4,6 +4,7 @@ import java.nio.channels.FileChannel;
 import java.util.function.Consumer;
 
 /** Faults in native code and in mapped files. */
+@SuppressWarnings({"removal", "restricted"})
 public class Faults {
     static native void fault(long address);
 

@@ -10,6 +10,7 @@ import java.util.AbstractList;
 import java.util.List;
 
 /** Every function of the JNI table, called from functions.c. */
+@SuppressWarnings({"removal", "restricted"})
 public class Functions {
     interface Greeter {
         String CONSTANT = String.valueOf(7);

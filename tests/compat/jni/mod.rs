@@ -117,7 +117,7 @@ fn checks_pass_the_library_and_a_third_party() {
 
 #[test]
 fn a_truncated_mapped_file_throws() {
-    for mode in ["-Xint", "-Xcomp"] {
+    for mode in ["-Xint", "-Xcomp", "-Xbatch"] {
         faults(&TempDir::new().unwrap(), &[mode], "truncate").success().stdout("true\ntrue\ntrue\n");
     }
 }

@@ -36,6 +36,8 @@ pub struct Release {
     pub reflection_uses_handles: bool,
     /// Whether a thread dump gives the kernel's id of each thread twice in decimal, and not once in hexadecimal.
     pub dumps_decimal_thread_ids: bool,
+    /// What is said of an agent's library whose `Agent_OnLoad` fails.
+    pub agent_failure: &'static str,
 }
 
 const JDK_17: Release = Release {
@@ -57,6 +59,7 @@ const JDK_17: Release = Release {
     describes_missing_fields: false,
     reflection_uses_handles: false,
     dumps_decimal_thread_ids: false,
+    agent_failure: "failed to init",
 };
 
 const JDK_21: Release = Release {
@@ -71,6 +74,7 @@ const JDK_21: Release = Release {
     describes_missing_fields: true,
     reflection_uses_handles: true,
     dumps_decimal_thread_ids: true,
+    agent_failure: "failed Agent_OnLoad",
     ..JDK_17
 };
 

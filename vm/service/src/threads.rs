@@ -89,8 +89,11 @@ pub fn snapshot(
     with_synchronizers: bool,
 ) -> Vec<Snapshot> {
     stopped(thread, |thread, stopped| {
-        let with_object =
-            stopped.threads().iter().filter_map(|&other| Some((other, thread.handle_raw(other.raw_object()?))));
+        let with_object: Vec<_> = stopped
+            .threads()
+            .iter()
+            .filter_map(|&other| Some((other, thread.handle_raw(other.raw_object()?))))
+            .collect();
         let (mut all, mut rest) = (Vec::new(), Vec::new());
         for (other, object) in with_object {
             match depth_of(object) {
@@ -143,10 +146,12 @@ pub fn snapshot(
     })
 }
 
-fn snapshot_one(thread: &Thread, other: &'static JavaThread, object: Handle, depth: usize) -> Snapshot {
+fn snapshot_one(thread: &mut Thread, other: &'static JavaThread, object: Handle, depth: usize) -> Snapshot {
     // A virtual thread that is pinned waits through its carrier.
     let status = fields::STATUS.read(object);
-    let of = |object: Handle, stack: Stack| {
+    let of = |thread: &mut Thread, object: Handle, stack: Stack| {
+        // There may be more frames than handles.
+        let frames = stack.activations.iter().take(depth).map(|it| thread.scope(|thread| frame(thread, it))).collect();
         let monitors = stack.monitors().map(|(monitor, frame)| (thread.handle_raw(monitor), frame)).collect();
         let mut blocker = None;
         if [Status::Parked as i32, Status::ParkedTimed as i32].contains(&status) {
@@ -161,7 +166,7 @@ fn snapshot_one(thread: &Thread, other: &'static JavaThread, object: Handle, dep
             status,
             is_in_native: other.state() == merapi_layout::thread::state::NATIVE,
             last_frame: other.head.last_frame.get(),
-            frames: stack.activations.iter().take(depth).map(|activation| frame(thread, activation)).collect(),
+            frames,
             monitors,
             elided_locks: stack.elided_locks.iter().map(|(index, class)| (*index, class.external_name())).collect(),
             synchronizers: Vec::new(),
@@ -170,9 +175,10 @@ fn snapshot_one(thread: &Thread, other: &'static JavaThread, object: Handle, dep
             mounted: None,
         }
     };
-    let own = of(object, Stack::of_platform_thread(other, depth > 0));
+    let own = of(thread, object, Stack::of_platform_thread(other, depth > 0));
     let Some((mounted, stack)) = Stack::of_mounted_thread(other, depth > 0) else { return own };
-    let mounted = of(thread.handle_raw(mounted), stack);
+    let mounted = thread.handle_raw(mounted);
+    let mounted = of(thread, mounted, stack);
     let (status, blocker) = (Status::Parked as i32, Some(mounted.object));
     Snapshot { status, blocker, is_in_native: false, mounted: Some(mounted.into()), ..own }
 }

@@ -85,7 +85,7 @@ pub fn load(thread: &mut Thread) -> Result<(), String> {
         let missing = |error| format!("Could not find agent library {shown} {place}, with error: {error}");
         match start(thread, open(name, is_path).map_err(missing)?, c"Agent_OnLoad", options) {
             Some(0) => {}
-            Some(_) => return Err(format!("agent library failed to init: {shown}")),
+            Some(_) => return Err(format!("agent library {}: {shown}", merapi_runtime::release().agent_failure)),
             None => return Err(format!("Could not find Agent_OnLoad function in the agent library: {shown}")),
         }
     }

@@ -55,7 +55,8 @@ pub fn all_threads() -> Vec<&'static JavaThread> {
 /// The `java.lang.Thread` of every live thread.
 pub fn all_objects(thread: &Thread) -> Vec<Handle> {
     let registry = REGISTRY.lock();
-    registry.attached.iter().filter_map(|other| Some(thread.handle_raw(other.raw_object()?))).collect()
+    let objects = registry.attached.iter().filter_map(|other| Some(thread.handle_raw(other.raw_object()?)));
+    objects.filter(|&object| of(object).is_some()).collect()
 }
 
 pub fn counts() -> Counts {
@@ -102,13 +103,8 @@ fn enlist(thread: &'static JavaThread) -> &'static JavaThread {
 
 /// The caller is running, so no safepoint is looking at `thread`.
 fn unregister(thread: &'static JavaThread) {
-    let had_object = thread.raw_object().is_some();
     let mut registry = REGISTRY.lock();
     registry.attached.retain(|other| other.address() != thread.address());
-    if had_object {
-        registry.counts.live -= 1;
-        registry.counts.daemons -= usize::from(thread.is_daemon.get());
-    }
     registry.allocated_by_ended += thread.head.allocation.taken.load(Ordering::Relaxed);
     thread.reset();
     registry.spare.push(thread);
@@ -125,6 +121,13 @@ fn bind_object(thread: &JavaThread, object: Handle, is_daemon: bool) {
     counts.daemons += usize::from(is_daemon);
     counts.peak = counts.peak.max(counts.live);
     counts.started += 1;
+}
+
+fn unbind_object(thread: &JavaThread, object: Handle) {
+    object.write(&known::THREAD_EETOP, 0);
+    let counts = &mut REGISTRY.lock().counts;
+    counts.live -= 1;
+    counts.daemons -= usize::from(thread.is_daemon.get());
 }
 
 /// Makes a registered thread the calling one's, and starts it running.
@@ -228,7 +231,7 @@ pub fn spawn(thread: &mut Thread, object: Handle, work: impl FnOnce(&mut Thread)
         fields::STATUS.write(object, Status::Runnable as i32);
         builder.stack_size(stack_size.saturating_add(SHADOW_ZONE)).spawn(move || run(adopt(child), work)).inspect_err(
             |_| {
-                object.write(&known::THREAD_EETOP, 0);
+                unbind_object(child, object);
                 fields::STATUS.write(object, Status::New as i32);
                 unregister(child);
             },
@@ -285,7 +288,7 @@ fn say_goodbye(thread: &mut Thread, object: Handle) {
     monitor::release_all(thread);
     let _ = monitor::synchronized(thread, object, |thread| {
         fields::STATUS.write(object, Status::Terminated as i32);
-        object.write(&known::THREAD_EETOP, 0);
+        unbind_object(thread.shared(), object);
         monitor::notify_all(thread, object)
     });
 }
