@@ -104,7 +104,9 @@ fn compiler_threads_start_as_needed_up_to_their_count() {
 
 #[test]
 fn without_tiers_calls_and_back_edges_count_together() {
-    let untiered = |arguments| scene("-XX:-TieredCompilation -XX:-UseCounterDecay -XX:-Inline", arguments);
+    // JDK 25 has no `UseCounterDecay`.
+    let flags = "-XX:-TieredCompilation -XX:+IgnoreUnrecognizedVMOptions -XX:-UseCounterDecay -XX:-Inline";
+    let untiered = |arguments| scene(flags, arguments);
     untiered("calls 9999").lacks("Tiers::caller");
     untiered("calls 10000").has(r"^ +\d+ +\d+    b {8}Tiers::caller \(7 bytes\)$");
     untiered("loops 800 10").lacks("Tiers::loop");
