@@ -5,8 +5,6 @@ use xshell::{Shell, cmd};
 
 use crate::{build, files_under, root, target};
 
-const EXECUTABLES: [&str; 8] = ["java", "jcmd", "jinfo", "jmap", "jps", "jstack", "jstat", "merapi"];
-
 pub fn run(shell: &Shell) -> Result<()> {
     let built = build(shell)?;
     let name = format!("merapi-{}-x86_64-linux", env!("CARGO_PKG_VERSION"));
@@ -15,8 +13,8 @@ pub fn run(shell: &Shell) -> Result<()> {
     shell.remove_path(&tree)?;
 
     let bin = shell.create_dir(tree.join("bin"))?;
-    for executable in EXECUTABLES {
-        shell.copy_file(built.join(executable), &bin)?;
+    for source in files_under(&root().join("launcher/src/bin"))? {
+        shell.copy_file(built.join(source.file_stem().unwrap_or_default()), &bin)?;
     }
     shell.copy_file(built.join("libjvm.so"), shell.create_dir(tree.join("lib/server"))?)?;
     for (from, to) in [("man", "share/man/man1"), ("docs", "docs")] {

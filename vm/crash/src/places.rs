@@ -3,17 +3,8 @@
 use std::ffi::{CStr, c_char, c_void};
 
 use merapi_layout::address_map::{CODE_CACHE, ENTRY_STUBS};
+use merapi_natives::is_in_vm;
 use merapi_runtime::code_cache;
-
-unsafe extern "C" {
-    /// The linker's names for the start of the file that holds the VM, and for the end of its code.
-    static __ehdr_start: u8;
-    static etext: u8;
-}
-
-pub(crate) fn is_in_vm(address: usize) -> bool {
-    (&raw const __ehdr_start as usize..&raw const etext as usize).contains(&address)
-}
 
 pub(crate) fn is_generated(address: usize) -> bool {
     CODE_CACHE.contains(address) || ENTRY_STUBS.contains(address)

@@ -6,7 +6,6 @@ mod invocation;
 mod out_of_memory;
 
 pub use invocation::{JNI_CreateJavaVM, JNI_GetCreatedJavaVMs, JNI_GetDefaultJavaVMInitArgs};
-pub use merapi_runtime::threading::lifecycle::SHADOW_ZONE;
 
 /// What a launcher can do for the VM, more cheaply, before it starts the main thread.
 pub fn prepare_while_single_threaded() {

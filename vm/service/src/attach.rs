@@ -11,7 +11,7 @@ use merapi_runtime::threading::lifecycle;
 use merapi_runtime::{JavaResult, Thread, hooks};
 use parking_lot::Mutex;
 
-use crate::{commands, flags, heap_dump};
+use crate::{commands, flags, heap_dump, histogram};
 
 static SOCKET: Mutex<Option<PathBuf>> = Mutex::new(None);
 
@@ -67,11 +67,8 @@ fn answer(thread: &mut Thread, request: &Request) -> Reply {
             .unwrap_or_else(|cause| format!("java.lang.IllegalArgumentException: {cause}\n"))),
         "threaddump" => commands::execute(thread, if first.contains('l') { "Thread.print -l" } else { "Thread.print" }),
         "inspectheap" => {
-            let histogram = commands::execute(
-                thread,
-                if first == "-all" { "GC.class_histogram -all" } else { "GC.class_histogram" },
-            )?;
-            if second.is_empty() { Ok(histogram) } else { save_histogram(second, &histogram) }
+            let text = if first == "-all" { histogram::of_all(thread) } else { histogram::of_live(thread) };
+            if second.is_empty() { Ok(text) } else { save_histogram(second, &text) }
         }
         "load" => load_agent(thread, first, second == "true", third),
         "dumpheap" => heap_dump::operation(thread, &request.arguments),

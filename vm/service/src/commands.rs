@@ -1,16 +1,12 @@
 //! The diagnostic commands, which `jcmd`, `jinfo` and the `DiagnosticCommand` bean run.
 
-use std::collections::HashMap;
 use std::ffi::CStr;
-use std::fmt::Write;
 
 use merapi_flags::{Origin, SetError, log, split_quoted};
 use merapi_runtime::gc::{self, Cause};
-use merapi_runtime::{
-    JavaResult, KnownClass, Thread, Value, code_cache, exceptions, invoke, known, objects, options, strings,
-};
+use merapi_runtime::{JavaResult, KnownClass, Thread, Value, code_cache, exceptions, invoke, known, options, strings};
 
-use crate::{MANAGEMENT_AGENT, attach, counters, flags, heap_dump, reports, service, thread_dump};
+use crate::{MANAGEMENT_AGENT, attach, counters, flags, heap_dump, histogram, reports, service, thread_dump};
 
 static VM_SUPPORT: KnownClass = KnownClass::new("jdk/internal/vm/VMSupport");
 static MODULES: KnownClass = KnownClass::new("jdk/internal/module/Modules");
@@ -63,7 +59,7 @@ pub static COMMANDS: &[Command] = &[
         c"GC.class_histogram",
         &["-all"],
         c"Count live objects by class; with -all, dead ones too.",
-        class_histogram,
+        |thread, switches| Ok(if switches.is_empty() { histogram::of_live(thread) } else { histogram::of_all(thread) }),
     ),
     command(c"GC.finalizer_info", &[], c"Count the objects that await finalization.", |thread, _| {
         let report = reports::finalizers(thread);
@@ -273,30 +269,6 @@ fn call_jmx_agent(thread: &mut Thread, method: &str, descriptor: &str, argument:
         Value::Object(Some(text)) => strings::to_string(text.get(thread)) + "\n",
         _ => String::new(),
     })
-}
-
-pub fn class_histogram(thread: &mut Thread, switches: &[&str]) -> Outcome {
-    if switches.is_empty() {
-        gc::collect(thread, Cause::HeapInspection);
-    }
-    let mut rows = crate::threads::stopped(thread, |thread, stopped| {
-        let mut classes = HashMap::new();
-        gc::walk(stopped, |object| {
-            thread.scope(|thread| {
-                let object = thread.handle_raw(object);
-                let (_, count, bytes) = classes.entry(object.class().address()).or_insert((object.class(), 0usize, 0));
-                (*count, *bytes) = (*count + 1, *bytes + objects::size_of(object));
-            });
-        });
-        classes.into_values().map(|(class, count, bytes)| (bytes, count, class.external_name())).collect::<Vec<_>>()
-    });
-    rows.sort_by(|a, b| b.cmp(a));
-    let mut text = format!(" num     #instances         #bytes  class name\n{}\n", "-".repeat(55));
-    for (index, (bytes, count, name)) in rows.iter().enumerate() {
-        let _ = writeln!(text, "{:4}: {count:13} {bytes:14}  {name}", index + 1);
-    }
-    let (bytes, count) = rows.iter().fold((0, 0), |sum, row| (sum.0 + row.0, sum.1 + row.1));
-    Ok(text + &format!("Total {count:13} {bytes:14}\n"))
 }
 
 fn caught<T>(thread: &Thread, result: JavaResult<T>) -> Result<T, String> {

@@ -5,6 +5,7 @@ mod attach;
 mod commands;
 mod counters;
 mod heap_dump;
+mod histogram;
 mod management;
 mod reports;
 mod thread_dump;
@@ -90,7 +91,7 @@ fn quit(thread: &mut Thread) {
             text += &commands::heap_info();
         }
         if flags().get(flag::PrintClassHistogram) {
-            text += &commands::class_histogram(thread, &[]).unwrap_or_else(|cause| cause);
+            text += &histogram::of_live(thread);
         }
         thread.blocked(|| report(&text));
     }

@@ -7,10 +7,11 @@ use merapi_flags::flag;
 use merapi_layout::address_map::{CLASS_SPACE, CODE_CACHE, ENTRY_STUBS, METASPACE};
 use merapi_runtime::gc::statistics;
 use merapi_runtime::metadata::metaspace;
+use merapi_runtime::safepoint::while_stopped;
 use merapi_runtime::threading::lifecycle;
 use merapi_runtime::{Handle, JavaResult, KnownClass, Loader, Reference, Thread, code_cache, invoke, known, strings};
 
-use crate::{flags, threads};
+use crate::flags;
 
 merapi_runtime::known! {
     FINALIZER_ENTRY = "java/lang/ref/FinalizerHistogram$Entry" {
@@ -44,7 +45,7 @@ pub fn metaspace() -> String {
 pub fn class_loaders(thread: &mut Thread) -> String {
     let mut text = "ClassLoader         Parent              Classes   ChunkSz   BlockSz  Type\n".to_owned();
     let (mut loaders, mut classes, mut committed, mut used) = (0, 0, 0, 0);
-    threads::stopped(thread, |thread, _| {
+    while_stopped(thread, |thread, _| {
         for loader in Loader::all() {
             let object = loader.object(thread);
             let parent = object.and_then(|object| object.reference(thread, &known::LOADER_PARENT));

@@ -6,7 +6,7 @@ use std::{fs, mem};
 
 use merapi_classfile::mutf8;
 use merapi_runtime::frames::Activation;
-use merapi_runtime::safepoint::{self, Stopped};
+use merapi_runtime::safepoint::while_stopped;
 use merapi_runtime::threading::fields;
 use merapi_runtime::threading::stack::Stack;
 use merapi_runtime::threading::waiting::Status;
@@ -74,13 +74,6 @@ impl Snapshot {
     }
 }
 
-/// Stops the world for `work`, which may make handles but must not allocate or run Java code.
-pub fn stopped<R>(thread: &mut Thread, work: impl FnOnce(&mut Thread, &Stopped) -> R) -> R {
-    let shared = thread.shared();
-    // SAFETY: this is the current, running thread, and the outer token is borrowed throughout.
-    safepoint::stop_the_world(thread, |stopped| work(&mut unsafe { Thread::from_shared(shared) }, stopped))
-}
-
 /// The threads for whose objects `depth_of` gives a number of frames, and any that they may be waiting for.
 /// Finding their synchronizers takes a walk of the whole heap.
 pub fn snapshot(
@@ -88,7 +81,7 @@ pub fn snapshot(
     depth_of: impl Fn(Handle) -> Option<usize>,
     with_synchronizers: bool,
 ) -> Vec<Snapshot> {
-    stopped(thread, |thread, stopped| {
+    while_stopped(thread, |thread, stopped| {
         let with_object: Vec<_> = stopped
             .threads()
             .iter()

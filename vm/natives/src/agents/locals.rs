@@ -3,13 +3,13 @@
 use merapi_classfile::Kind;
 use merapi_classfile::analysis::ReferenceMaps;
 use merapi_runtime::frames::{Activation, Frame};
+use merapi_runtime::safepoint::while_stopped;
 use merapi_runtime::{Handle, JavaThread, Thread};
 
 use super::environment::{Capabilities, Environment};
 use super::interface::{Error, Out, Outcome, ThreadObject, require};
 use super::threads::{alive, count_of};
 use crate::entry::JniRef;
-use crate::jvm::stack_traces::while_stopped;
 
 /// A variable of a thread.
 struct Local(ThreadObject, i32, i32, Kind);

@@ -2,13 +2,13 @@
 //!
 //! At a safepoint the target cannot end, and so its `JavaThread` cannot pass to another thread.
 
+use merapi_runtime::safepoint::while_stopped;
 use merapi_runtime::{Handle, JavaThread, Thread, known};
 
 use super::environment::{Capabilities, Environment};
 use super::interface::{Error, Out, Outcome, Parameter, ThreadObject, given, require};
 use super::threads::alive;
 use crate::entry::JniRef;
-use crate::jvm::stack_traces::while_stopped;
 
 type Action = fn(&JavaThread) -> Outcome;
 

@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_void};
 
 use merapi_layout::thread::state;
 use merapi_runtime::frames::Activation;
+use merapi_runtime::safepoint::while_stopped;
 use merapi_runtime::threading::fields;
 use merapi_runtime::threading::lifecycle;
 use merapi_runtime::threading::waiting::Status;
@@ -13,7 +14,6 @@ use super::environment::{Capabilities, Environment};
 use super::events;
 use super::interface::{Error, Out, Outcome, Parameter, Results, ThreadObject, allocate, c_string, given, require};
 use crate::entry::{Env, JniRef};
-use crate::jvm::stack_traces::while_stopped;
 
 known! { THREAD = "java/lang/Thread" { CONTEXT_LOADER: Reference = "contextClassLoader" } }
 

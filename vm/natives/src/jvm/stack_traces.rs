@@ -3,9 +3,7 @@
 use merapi_classfile::{analysis, mutf8};
 use merapi_flags::flag;
 use merapi_runtime::frames::Activation;
-use merapi_runtime::{
-    Handle, JavaResult, Reference, Thread, backtrace, exceptions, known, objects, safepoint, strings,
-};
+use merapi_runtime::{Handle, JavaResult, Reference, Thread, backtrace, exceptions, known, objects, strings};
 
 use super::{classes, optional_interned};
 use crate::entry::{Native, Unused};
@@ -50,13 +48,6 @@ pub(super) fn elements(thread: &mut Thread, activations: &[Activation]) -> JavaR
         let element = objects::new_instance(thread, class)?;
         describe(thread, element, activation).map(|()| Some(element))
     })
-}
-
-/// Runs `look` while all other threads are stopped. It may make handles, but cannot allocate.
-pub(crate) fn while_stopped<R>(thread: &mut Thread, look: impl FnOnce(&Thread, &safepoint::Stopped) -> R) -> R {
-    let current = thread.shared();
-    // SAFETY: this is the current thread, and it is the only one running.
-    safepoint::stop_the_world(thread, |stopped| look(&unsafe { Thread::from_shared(current) }, stopped))
 }
 
 fn describe_all(thread: &mut Thread, elements: Handle, entries: Vec<backtrace::Entry>) -> JavaResult<()> {

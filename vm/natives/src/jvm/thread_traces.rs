@@ -3,13 +3,14 @@
 use merapi_flags::flag;
 use merapi_runtime::frames::Activation;
 use merapi_runtime::loading::arrays;
+use merapi_runtime::safepoint::while_stopped;
 use merapi_runtime::threading::lifecycle;
 use merapi_runtime::threading::stack::Stack;
 use merapi_runtime::threading::waiting::Status;
 use merapi_runtime::{Handle, JavaResult, Reference, Thread, invoke, known, objects};
 use rustc_hash::FxHashSet;
 
-use super::stack_traces::{ELEMENT, elements, while_stopped};
+use super::stack_traces::{ELEMENT, elements};
 use crate::entry::Unused;
 
 known! {

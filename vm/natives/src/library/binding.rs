@@ -9,17 +9,11 @@ use merapi_flags::log;
 use merapi_runtime::hooks::{NativeBinding, NativeKind};
 use merapi_runtime::{JavaResult, MethodRef, Thread, Value, exceptions, invoke, known, release, strings};
 
-use super::Library;
+use super::{Library, is_in_vm};
 use crate::agents;
 use crate::entry::Native;
 
 static LIBJAVA: OnceLock<Library> = OnceLock::new();
-
-unsafe extern "C" {
-    /// The linker's names for the start of the file that holds the VM, and for the end of its code.
-    static __ehdr_start: u8;
-    static etext: u8;
-}
 
 /// Opens the library whose natives boot needs before it can load any other.
 pub(crate) fn open_libjava() -> Result<(), String> {
@@ -35,8 +29,7 @@ pub(crate) fn find_in_libjava(symbol: &CStr) -> Option<usize> {
 
 /// The VM's own functions are called directly, even when a library registers them.
 pub(crate) fn to(address: usize) -> NativeBinding {
-    let is_ours = (&raw const __ehdr_start as usize..&raw const etext as usize).contains(&address);
-    NativeBinding { address, kind: if is_ours { NativeKind::Direct } else { NativeKind::Jni } }
+    NativeBinding { address, kind: if is_in_vm(address) { NativeKind::Direct } else { NativeKind::Jni } }
 }
 
 /// The VM's natives are found when they are first called, so there is nothing to register.

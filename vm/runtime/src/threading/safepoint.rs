@@ -57,6 +57,13 @@ pub fn stop_the_world<R>(thread: &mut Thread, operation: impl FnOnce(&Stopped) -
     result
 }
 
+/// As [`stop_the_world`], for work that makes handles. It must not allocate or run Java code.
+pub fn while_stopped<R>(thread: &mut Thread, work: impl FnOnce(&mut Thread, &Stopped) -> R) -> R {
+    let shared = thread.shared();
+    // SAFETY: this is the current, running thread, and the outer token is borrowed throughout.
+    stop_the_world(thread, |stopped| work(&mut unsafe { Thread::from_shared(shared) }, stopped))
+}
+
 fn ask_others_to_stop(thread: &Thread) -> Vec<&'static JavaThread> {
     REQUESTED.store(true, Ordering::SeqCst);
     let mut others = lifecycle::all_threads();
