@@ -1,13 +1,18 @@
 //! Builds the programs in `tests/programs`, and runs them on Merapi and on HotSpot.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::time::Duration;
 
 use assert_cmd::Command;
 use regex::Regex;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipWriter};
 
+pub const MANIFEST: &str = "META-INF/MANIFEST.MF";
 const LIBRARIES: &str = "/usr/share/java/jna.jar:/usr/share/java/asm.jar";
 const ASMTOOLS: &str = "/usr/share/java/asmtools.jar";
 const EXPORTS: [&str; 2] =
@@ -32,7 +37,7 @@ pub static RELEASE: LazyLock<u32> = LazyLock::new(|| {
 
 /// The class path of the programs, which are compiled on first use.
 pub static CLASS_PATH: LazyLock<String> = LazyLock::new(|| {
-    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/programs");
+    let sources = source("../programs");
     let classes = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("programs-{}", *RELEASE));
     if classes.exists() {
         std::fs::remove_dir_all(&classes).unwrap();
@@ -60,6 +65,38 @@ fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let files = entries.flat_map(|path| if path.is_dir() { files(&path, extension) } else { vec![path] });
     files.filter(|path| path.extension().is_some_and(|own| own == extension)).collect()
+}
+
+/// A file or folder, by its path from `tests/compat`.
+pub fn source(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/compat").join(path)
+}
+
+/// Runs `javac` in a folder of `tests/compat`, and returns the folder of the classes.
+pub fn compile_java(folder: &str, arguments: &[&str]) -> PathBuf {
+    let classes = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{folder}-classes"));
+    let mut javac = command(&JDK.join("bin/javac"));
+    // The lints that are off are about the manifests of Debian's jars, and about old releases as targets.
+    javac.args(["-J-XX:TieredStopAtLevel=1", "-Xlint:all,-path,-options", "-Werror", "-d"]).arg(&classes);
+    javac.current_dir(source(folder)).args(arguments).assert().success();
+    classes
+}
+
+/// Builds a C file of `tests/compat` as the `kind` that `cc` knows, such as `-shared`.
+pub fn compile_c(file: &str, kind: &str, output: &Path) {
+    let mut cc = Command::new("cc");
+    cc.args(["-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror", "-fPIC", kind]).arg(source(file));
+    cc.args(["include", "include/linux"].map(|folder| format!("-I{}", JDK.join(folder).display())));
+    cc.arg("-o").arg(output).assert().success();
+}
+
+pub fn write_jar(path: &Path, method: CompressionMethod, entries: &[(&str, &[u8])]) {
+    let mut jar = ZipWriter::new(File::create(path).unwrap());
+    for (name, bytes) in entries {
+        jar.start_file(*name, SimpleFileOptions::default().compression_method(method)).unwrap();
+        jar.write_all(bytes).unwrap();
+    }
+    jar.finish().unwrap();
 }
 
 pub fn command(executable: &Path) -> Command {

@@ -1,14 +1,15 @@
 //! Java agents and native agents, beside HotSpot.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use assert_cmd::Command;
 use tempfile::TempDir;
+use zip::CompressionMethod::Deflated;
 
-use crate::harness::{JDK, command, hotspot, merapi};
-use crate::jni::{EAGER, compile_c};
+use crate::harness::{MANIFEST, compile_c, compile_java, hotspot, merapi, write_jar};
+use crate::modes::EAGER;
 
 const MOCKITO: &str = "/usr/share/java/mockito-core.jar:/usr/share/java/byte-buddy.jar:\
                        /usr/share/java/byte-buddy-agent.jar:/usr/share/java/objenesis.jar";
@@ -19,20 +20,12 @@ const MODES: [&[&str]; 4] = [&[], &["-Xint"], &["-XX:TieredStopAtLevel=3"], &EAG
 
 /// The folder of the classes and the agents, in which the programs run.
 static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
-    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/compat/agents");
-    let built = Path::new(env!("CARGO_TARGET_TMPDIR")).join("agents");
-    let javac = |arguments: &[&str]| {
-        let mut javac = command(&JDK.join("bin/javac"));
-        javac.current_dir(&sources).args(["-J-XX:TieredStopAtLevel=1", "-Xlint:all,-path,-options", "-Werror", "-d"]);
-        javac.arg(&built).args(arguments).assert().success();
-    };
-    javac(&["Changes.java", "../../programs/support/Check.java"]);
-    javac(&["-g", "Debugger.java", "Debuggee.java"]);
+    let built = compile_java("agents", &["Changes.java", "../../programs/support/Check.java"]);
+    compile_java("agents", &["-g", "Debugger.java", "Debuggee.java"]);
     // Debian's JaCoCo and Mockito read no newer class files.
-    javac(&["--release", "8", "-cp", MOCKITO, "Mocks.java", "Probed.java"]);
-    compile_c(&sources.join("probe.c"), "-shared", &built.join("libprobe.so"));
-    let mut jar = command(&JDK.join("bin/jar"));
-    jar.current_dir(&built).args(["-c", "-f", "agent.jar", "-m"]).arg(sources.join("agent.mf")).assert().success();
+    compile_java("agents", &["--release", "8", "-cp", MOCKITO, "Mocks.java", "Probed.java"]);
+    compile_c("agents/probe.c", "-shared", &built.join("libprobe.so"));
+    write_jar(&built.join("agent.jar"), Deflated, &[(MANIFEST, include_bytes!("agent.mf"))]);
     let mut jacoco = zip::ZipArchive::new(File::open(JACOCO).unwrap()).unwrap();
     std::io::copy(
         &mut jacoco.by_name("jacocoagent.jar").unwrap(),

@@ -4,7 +4,6 @@ mod interruptions;
 mod surroundings;
 
 use std::fs;
-use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -13,22 +12,17 @@ use std::time::Duration;
 use assert_cmd::Command;
 use regex::Regex;
 use tempfile::TempDir;
-use zip::write::SimpleFileOptions;
+use zip::CompressionMethod::{Deflated, Stored};
 
-use crate::harness::{JDK, command, merapi};
+use crate::harness::{MANIFEST, command, compile_java, merapi, write_jar};
 
 const SECRET: &str = "never-write-this-to-disk";
 const COMMON_OPTIONS: [&str; 3] = ["-Xlog:aot:stderr", "-cp", "main:extra:a.jar:b.jar"];
 /// Longer than the time for which the cache distrusts a changed jar.
 const SETTLING_TIME: Duration = Duration::from_millis(2200);
 
-static CLASSES: LazyLock<PathBuf> = LazyLock::new(|| {
-    let classes = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache-classes");
-    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/compat/cache");
-    let files = ["Subject.java", "Opener.java", "Library.java", "Swapper.java"].map(|name| sources.join(name));
-    command(&JDK.join("bin/javac")).arg("-d").arg(&classes).args(files).assert().success();
-    classes
-});
+static CLASSES: LazyLock<PathBuf> =
+    LazyLock::new(|| compile_java("cache", &["Subject.java", "Opener.java", "Library.java", "Swapper.java"]));
 
 fn class(name: &str) -> Vec<u8> {
     fs::read(CLASSES.join(format!("{name}.class"))).unwrap()
@@ -120,13 +114,7 @@ impl Site {
     }
 
     fn write_jar(&self, name: &str, value: u8) {
-        let mut jar = zip::ZipWriter::new(fs::File::create(self.path(name)).unwrap());
-        for (name, bytes) in [("Opener.class", class("Opener")), ("Library.class", library(value))] {
-            jar.start_file(name, SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored))
-                .unwrap();
-            jar.write_all(&bytes).unwrap();
-        }
-        jar.finish().unwrap();
+        write_jar(&self.path(name), Stored, &[("Opener.class", &class("Opener")), ("Library.class", &library(value))]);
     }
 
     fn java(&self, flags: &[&str], arguments: &[&str]) -> Command {
@@ -224,13 +212,8 @@ fn a_patch_to_java_base_is_seen() {
 #[test]
 fn saved_code_follows_what_an_agent_does() {
     let site = Site::new();
-    let mut jar = zip::ZipWriter::new(fs::File::create(site.path("agent.jar")).unwrap());
-    let manifest = b"Premain-Class: Swapper\nCan-Redefine-Classes: true\n".to_vec();
-    for (name, bytes) in [("META-INF/MANIFEST.MF", manifest), ("Swapper.class", class("Swapper"))] {
-        jar.start_file(name, SimpleFileOptions::default()).unwrap();
-        jar.write_all(&bytes).unwrap();
-    }
-    jar.finish().unwrap();
+    let manifest = b"Premain-Class: Swapper\nCan-Redefine-Classes: true\n";
+    write_jar(&site.path("agent.jar"), Deflated, &[(MANIFEST, manifest), ("Swapper.class", &class("Swapper"))]);
     for value in [31, 32] {
         fs::write(site.path(&value.to_string()), library(value)).unwrap();
     }

@@ -3,6 +3,7 @@
 use regex::Regex;
 
 use crate::harness::{CLASS_PATH, assert_same_as_hotspot, merapi};
+use crate::modes::{DIAGNOSTIC, EAGER};
 
 struct Log(String);
 
@@ -10,7 +11,7 @@ struct Log(String);
 fn scene(flags: &str, scene: &str) -> Log {
     let run = |flags: &str| {
         let mut java = merapi();
-        java.args(["-cp", &CLASS_PATH, "-Xshare:off", "-XX:+UnlockDiagnosticVMOptions", "-XX:CompileCommand=quiet"]);
+        java.args(["-cp", &CLASS_PATH, "-Xshare:off", DIAGNOSTIC, "-XX:CompileCommand=quiet"]);
         let output = java.args(flags.split_whitespace()).arg("Tiers").args(scene.split(' ')).assert().success();
         Log(String::from_utf8_lossy(&output.get_output().stdout).into_owned())
     };
@@ -229,7 +230,7 @@ fn the_optimisers_form_and_machine_code_can_be_printed() {
 fn narrower_vectors_give_the_same_results() {
     const AVX2: &str = "-XX:UseAVX=2";
     for (width, program) in [(AVX2, &["ArrayLoops"]), (AVX2, &["Intrinsics"]), ("-XX:UseAVX=0", &["Intrinsics"])] {
-        let flags = ["-XX:CompileThresholdScaling=0.02", "-Xbatch", width];
+        let flags = [EAGER[0], EAGER[1], width];
         assert_same_as_hotspot(&flags, program, 0);
     }
 }

@@ -1,20 +1,14 @@
 //! Runs `Probe.java`, and reads its collection log.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::harness::{JDK, merapi};
+use crate::harness::{compile_java, merapi};
 
-static CLASSES: LazyLock<PathBuf> = LazyLock::new(|| {
-    let classes = Path::new(env!("CARGO_TARGET_TMPDIR")).join("heap");
-    let mut javac = assert_cmd::Command::new(JDK.join("bin/javac"));
-    // Without indy, joining strings leaves nothing in the heap that would blur the figures.
-    javac.args(["-Xlint:all", "-Werror", "-XDstringConcat=inline", "-d"]).arg(&classes);
-    javac.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/compat/heap/Probe.java")).assert().success();
-    classes
-});
+/// Without indy, joining strings leaves nothing in the heap that would blur the figures.
+static CLASSES: LazyLock<PathBuf> = LazyLock::new(|| compile_java("heap", &["-XDstringConcat=inline", "Probe.java"]));
 
 /// A space's used size and capacity, in KiB.
 #[derive(Clone, Copy, Debug)]

@@ -11,29 +11,18 @@ use goblin::elf::Elf;
 use predicates::str::contains;
 use tempfile::TempDir;
 
-use crate::harness::{JDK, assert_same_as_hotspot, command, hotspot, merapi};
+use crate::harness::{JDK, assert_same_as_hotspot, command, compile_c, compile_java, hotspot, merapi, source};
+use crate::modes::{DIAGNOSTIC, EAGER};
 
-pub const EAGER: [&str; 2] = ["-XX:CompileThresholdScaling=0.02", "-Xbatch"];
-const DIAGNOSTIC: &str = "-XX:+UnlockDiagnosticVMOptions";
 const JAVA: &str = env!("CARGO_BIN_EXE_java");
-
-pub fn compile_c(source: &Path, kind: &str, output: &Path) {
-    let mut cc = Command::new("cc");
-    cc.args(["-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror", "-fPIC", kind]).arg(source);
-    cc.args(["include", "include/linux"].map(|folder| format!("-I{}", JDK.join(folder).display())));
-    cc.arg("-o").arg(output).assert().success();
-}
 
 /// The folder of the classes, the library and the embedder.
 static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
-    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/compat/jni");
-    let built = Path::new(env!("CARGO_TARGET_TMPDIR")).join("jni");
-    let mut javac = command(&JDK.join("bin/javac"));
-    javac.current_dir(&sources).args(["-J-XX:TieredStopAtLevel=1", "-Xlint:all", "-Werror", "-d"]).arg(&built);
-    javac.args(["Functions.java", "Faults.java", "Guest.java", "../../programs/support/Check.java"]).assert().success();
-    compile_c(&sources.join("functions.c"), "-shared", &built.join("libfunctions.so"));
+    let built =
+        compile_java("jni", &["Functions.java", "Faults.java", "Guest.java", "../../programs/support/Check.java"]);
+    compile_c("jni/functions.c", "-shared", &built.join("libfunctions.so"));
     // An executable that is not position-independent, as Python's is, has its heap among the VM's fixed addresses.
-    compile_c(&sources.join("embedder.c"), "-no-pie", &built.join("embedder"));
+    compile_c("jni/embedder.c", "-no-pie", &built.join("embedder"));
     built
 });
 
@@ -164,7 +153,7 @@ fn a_program_embeds_the_vm_as_it_does_hotspot() {
 
 #[test]
 fn jpype_embeds_the_vm() {
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/compat/jni/embedder.py");
+    let script = source("jni/embedder.py");
     let mut python = command("/usr/bin/python3".as_ref());
     let run = python.env("CLASSPATH", "/usr/share/java/org.jpype.jar").arg(script).arg(libjvm()).assert().success();
     run.stdout("Merapi\n['ccc', 'bb', 'a']\n499500\nfrom Java's thread\nFor input string: \"x\"\n");

@@ -12,7 +12,6 @@ import java.util.List;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.locks.ReentrantLock;
 import javax.management.MBeanAttributeInfo;
 import javax.management.MBeanServer;
 import javax.management.Notification;
@@ -69,29 +68,12 @@ public class Beans {
 
     @SuppressWarnings("deprecation") // JDK 17 has no other way to a thread's id.
     static void threads() throws Exception {
-        Object monitor = new Object();
-        ReentrantLock lock = new ReentrantLock();
-        Thread second = new Thread(() -> {
-            lock.lock();
-            synchronized (monitor) {
-                lock.unlock();
-            }
-        }, "second");
-        Thread first = new Thread(() -> {
-            synchronized (monitor) {
-                second.start();
-                while (second.getState() != Thread.State.BLOCKED) Thread.yield();
-                lockInClassMonitor(lock);
-            }
-        }, "first");
-        first.setDaemon(true);
-        second.setDaemon(true);
         System.out.println(Arrays.toString(THREADS.findDeadlockedThreads()));
-        first.start();
-        while (THREADS.findDeadlockedThreads() == null) Thread.sleep(5);
+        Deadlock deadlock = Deadlock.start();
+        long first = deadlock.first().getId();
         System.out.println(THREADS.findDeadlockedThreads().length + " " + THREADS.findMonitorDeadlockedThreads());
 
-        for (ThreadInfo info : THREADS.getThreadInfo(new long[] {first.getId(), second.getId()}, true, true)) {
+        for (ThreadInfo info : THREADS.getThreadInfo(new long[] {first, deadlock.second().getId()}, true, true)) {
             String blocker = info.getLockInfo().getClassName();
             System.out.println(List.of(info.getThreadName(), info.getThreadState(), blocker, info.getLockOwnerName()));
             for (MonitorInfo held : info.getLockedMonitors()) {
@@ -100,8 +82,8 @@ public class Beans {
             System.out.println(info.getLockedSynchronizers().length + " " + info.getStackTrace()[0].getMethodName());
         }
         System.out.println(THREADS.getThreadInfo(Long.MAX_VALUE));
-        System.out.println(THREADS.getThreadInfo(first.getId(), 2).getStackTrace().length);
-        System.out.println(THREADS.getThreadCpuTime(first.getId()) > 0 && THREADS.getCurrentThreadUserTime() >= 0);
+        System.out.println(THREADS.getThreadInfo(first, 2).getStackTrace().length);
+        System.out.println(THREADS.getThreadCpuTime(first) > 0 && THREADS.getCurrentThreadUserTime() >= 0);
         long allocated = THREADS.getCurrentThreadAllocatedBytes();
         retained.add(new byte[1 << 20]);
         System.out.println((THREADS.getCurrentThreadAllocatedBytes() - allocated) >> 20);
@@ -128,10 +110,6 @@ public class Beans {
         }
         late.join();
         System.out.println(THREADS.getTotalThreadAllocatedBytes() - allocated >= 8 << 20);
-    }
-
-    static synchronized void lockInClassMonitor(ReentrantLock lock) {
-        lock.lock();
     }
 
     /** Monitoring agents read every attribute of every bean. */

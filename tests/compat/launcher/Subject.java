@@ -1,6 +1,5 @@
 import java.util.ArrayList;
 import java.util.List;
-import java.util.concurrent.locks.ReentrantLock;
 
 /** What the tools look at: planted objects and a deadlock. It says when it is ready, and ends with its input. */
 public class Subject {
@@ -11,25 +10,7 @@ public class Subject {
     public static void main(String[] args) throws Exception {
         for (int i = 0; i < 777; i++) planted.add(new Planted(i, "n\u00b0" + i, new long[] {-i, 1L << 40}));
         Planted local = new Planted(-1, "local", new long[0]);
-        Object monitor = new Object();
-        ReentrantLock lock = new ReentrantLock();
-        Thread second = new Thread(() -> {
-            lock.lock();
-            synchronized (monitor) {
-                lock.unlock();
-            }
-        }, "second");
-        Thread first = new Thread(() -> {
-            synchronized (monitor) {
-                second.start();
-                while (second.getState() != Thread.State.BLOCKED) Thread.yield();
-                lock.lock();
-            }
-        }, "first");
-        first.setDaemon(true);
-        second.setDaemon(true);
-        first.start();
-        while (!lock.hasQueuedThreads() || first.getState() != Thread.State.WAITING) Thread.sleep(1);
+        Deadlock.start();
         System.out.println("ready");
         System.in.read();
         java.lang.ref.Reference.reachabilityFence(local);

@@ -1,17 +1,15 @@
 //! Runs `cases.toml` on Merapi and on HotSpot.
 
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 use std::path::Path;
 
 use assert_cmd::Command;
 use fancy_regex::Regex;
 use toml::{Table, Value};
-use zip::ZipWriter;
-use zip::write::SimpleFileOptions;
+use zip::CompressionMethod::Deflated;
 
 use super::PROBE;
-use crate::harness::{RELEASE, hotspot, merapi};
+use crate::harness::{MANIFEST, RELEASE, hotspot, merapi, write_jar};
 
 /// One test for each group of cases. A case's group is the first word of its name.
 macro_rules! groups {
@@ -111,14 +109,9 @@ fn sorted_matches(pattern: &str, text: &str) -> Vec<String> {
 }
 
 fn pack(jar: &Path, manifest: &str) {
-    let mut archive = ZipWriter::new(File::create(jar).unwrap());
-    let mut add = |name: &str, bytes: &[u8]| {
-        archive.start_file(name, SimpleFileOptions::default()).unwrap();
-        archive.write_all(bytes).unwrap();
-    };
-    add("META-INF/MANIFEST.MF", manifest.as_bytes());
-    for class in fs::read_dir(&*PROBE).unwrap().map(Result::unwrap) {
-        add(class.file_name().to_str().unwrap(), &fs::read(class.path()).unwrap());
-    }
-    archive.finish().unwrap();
+    let read = |class: fs::DirEntry| (class.file_name().into_string().unwrap(), fs::read(class.path()).unwrap());
+    let classes: Vec<_> = fs::read_dir(&*PROBE).unwrap().map(Result::unwrap).map(read).collect();
+    let mut entries = vec![(MANIFEST, manifest.as_bytes())];
+    entries.extend(classes.iter().map(|(name, bytes)| (name.as_str(), bytes.as_slice())));
+    write_jar(jar, Deflated, &entries);
 }

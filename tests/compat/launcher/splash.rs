@@ -1,13 +1,13 @@
 //! The splash screen, on an X server of the test's own.
 
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Write};
+use std::fs;
+use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
-use zip::write::{SimpleFileOptions, ZipWriter};
+use zip::CompressionMethod::Deflated;
 
 use super::PROBE;
-use crate::harness::merapi;
+use crate::harness::{MANIFEST, merapi, write_jar};
 
 /// One white pixel.
 const IMAGE: &[u8] = b"GIF89a\x01\0\x01\0\x80\0\0\xff\xff\xff\0\0\0,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
@@ -32,13 +32,9 @@ fn an_option_or_a_manifest_names_the_image() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("dot.gif"), IMAGE).unwrap();
     let class = fs::read(PROBE.join("Splash.class")).unwrap();
-    let mut jar = ZipWriter::new(File::create(folder.path().join("app.jar")).unwrap());
     let manifest = b"Manifest-Version: 1.0\nMain-Class: Splash\nSplashScreen-Image: inner.gif\n";
-    for (name, content) in [("META-INF/MANIFEST.MF", &manifest[..]), ("inner.gif", IMAGE), ("Splash.class", &class)] {
-        jar.start_file(name, SimpleFileOptions::default()).unwrap();
-        jar.write_all(content).unwrap();
-    }
-    jar.finish().unwrap();
+    let entries = [(MANIFEST, &manifest[..]), ("inner.gif", IMAGE), ("Splash.class", &class[..])];
+    write_jar(&folder.path().join("app.jar"), Deflated, &entries);
 
     let (shown, place) = ("java.awt.Dimension[width=1,height=1] true", folder.path().canonicalize().unwrap());
     let place = place.display();

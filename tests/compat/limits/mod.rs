@@ -6,19 +6,12 @@ use std::sync::LazyLock;
 use assert_cmd::assert::Assert;
 use predicates::str::{contains, is_match};
 
-use crate::harness::{JDK, command};
+use crate::harness::{command, compile_java};
 
 const ASM: &str = "/usr/share/java/asm.jar";
 const ADDRESSES: &str = "--as=4000000000";
 
-static CLASSES: LazyLock<PathBuf> = LazyLock::new(|| {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/compat/limits/Starved.java");
-    let classes = Path::new(env!("CARGO_TARGET_TMPDIR")).join("limits");
-    let mut javac = command(&JDK.join("bin/javac"));
-    javac.args(["-J-XX:TieredStopAtLevel=1", "-Xlint:all", "-Werror", "-cp", ASM, "-d"]).arg(&classes);
-    javac.arg(source).assert().success();
-    classes
-});
+static CLASSES: LazyLock<PathBuf> = LazyLock::new(|| compile_java("limits", &["-cp", ASM, "Starved.java"]));
 
 /// `limit` is an option of `prlimit`.
 fn starve(limit: &str, flags: &[&str], resource: &str) -> Assert {

@@ -1,19 +1,14 @@
 //! Test suites that others wrote for the class library.
 
-use std::path::Path;
-
-use crate::harness::{JDK, command, hotspot, merapi};
+use crate::harness::{compile_java, hotspot, merapi};
 
 const JARS: &str = "/usr/share/java/guava.jar:/usr/share/java/guava-testlib.jar:/usr/share/java/junit4.jar";
 
 #[test]
 fn guavas_collection_suites_give_hotspots_results() {
-    let classes = tempfile::tempdir().unwrap();
-    let mut javac = command(&JDK.join("bin/javac"));
-    javac.args(["-J-XX:TieredStopAtLevel=1", "-Xlint:all,-path", "-Werror", "-cp", JARS, "-d"]).arg(classes.path());
-    javac.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/compat/outside/Suites.java")).assert().success();
+    let classes = compile_java("outside", &["-cp", JARS, "Suites.java"]);
     let results = |java: &mut assert_cmd::Command| {
-        java.args(["-cp", &format!("{}:{JARS}", classes.path().display()), "Suites"]);
+        java.args(["-cp", &format!("{}:{JARS}", classes.display()), "Suites"]);
         for kind in ["Lists", "Maps", "Queues", "Sets"] {
             java.arg(format!("com.google.common.collect.testing.TestsFor{kind}InJavaUtil"));
         }
