@@ -25,6 +25,7 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     // Debian's JaCoCo and Mockito read no newer class files.
     compile_java("agents", &["--release", "8", "-cp", MOCKITO, "Mocks.java", "Probed.java"]);
     compile_c("agents/probe.c", "-shared", &built.join("libprobe.so"));
+    compile_c("agents/disposer.c", "-shared", &built.join("libdisposer.so"));
     write_jar(&built.join("agent.jar"), Deflated, &[(MANIFEST, include_bytes!("agent.mf"))]);
     let mut jacoco = zip::ZipArchive::new(File::open(JACOCO).unwrap()).unwrap();
     std::io::copy(
@@ -62,6 +63,14 @@ fn an_attached_agent_changes_compiled_classes() {
 #[test]
 fn a_native_agent_sees_events_classes_and_stacks() {
     assert_same(&MODES, &["-Xmx64m", "-agentpath:./libprobe.so=hello", "Probed", "all"], 0);
+}
+
+#[test]
+fn code_is_optimised_again_once_an_environment_is_disposed_of() {
+    let debugger = "-agentlib:jdwp=transport=dt_socket,server=y,suspend=n,address=127.0.0.1:0";
+    let log = run(merapi(), &EAGER, &[debugger, "-agentpath:./libdisposer.so", "-XX:+PrintCompilation", "Probed"], 0);
+    let (_, afterwards) = log.split_once("disposed: 0\n").expect(&log);
+    assert!(!afterwards.contains("disposed") && afterwards.contains(" 4       Probed::steps "), "{afterwards}");
 }
 
 #[test]

@@ -50,10 +50,6 @@ struct Watch {
 
 static WATCHES: Mutex<Vec<Watch>> = Mutex::new(Vec::new());
 
-pub fn address(environment: &Environment) -> usize {
-    std::ptr::from_ref(environment) as usize
-}
-
 fn add(watch: Watch) -> Outcome {
     let mut all = WATCHES.lock();
     require(!all.contains(&watch), Error::DUPLICATE)?;
@@ -73,7 +69,7 @@ impl Watch {
         prepared(method.class())?;
         let body = method.has_code().then(|| method.body()).ok_or(Error::INVALID_LOCATION)?;
         require(body.code().instructions().any(|(bci, _)| i64::from(bci) == location), Error::INVALID_LOCATION)?;
-        Ok(Watch { environment: address(own), body, point: Point::Instruction(location as u32) })
+        Ok(Watch { environment: own.address(), body, point: Point::Instruction(location as u32) })
     }
 
     fn is_frame_pop_on(&self, owner: usize) -> bool {
@@ -83,6 +79,10 @@ impl Watch {
 
 pub fn forget_frame_pops(thread: usize) {
     remove(|watch| watch.is_frame_pop_on(thread));
+}
+
+pub fn forget_environment(environment: &Environment) {
+    remove(|watch| watch.environment == environment.address());
 }
 
 /// Drops what was set in code that no longer runs.
@@ -129,7 +129,7 @@ pub fn post_with<const WORDS: usize>(
     type Callback = unsafe extern "C" fn(&Environment, Env, JniRef, usize, usize, usize, usize, usize, usize, usize);
     let Some(own) = thread.object() else { return };
     for (environment, callback) in
-        subscribers(event, thread.address()).into_iter().filter(|it| is_wanted(address(it.0)))
+        subscribers(event, thread.address()).into_iter().filter(|it| is_wanted(it.0.address()))
     {
         call_agent(thread, [Some(own), first, second, third], |env, [own, objects @ ..]| {
             let (words, method) = (rest(objects.map(JniRef::slot)), method.address() as usize);
@@ -224,12 +224,12 @@ functions! {
         let (stack, depth) = (stack_of(thread, &owner, usize::MAX)?, count_of(depth)?);
         let body = stack.get(depth).ok_or(Error::NO_MORE_FRAMES)?.body.ok_or(Error::OPAQUE_FRAME)?;
         let point = Point::FramePop { thread: alive(&owner)?.address(), height: stack.len() - depth - 1 };
-        add(Watch { environment: address(own), body, point })
+        add(Watch { environment: own.address(), body, point })
     }
     67 ClearAllFramePops => |own, (_, _), owner: ThreadObject| {
         own.require(Capabilities::FRAME_POP_EVENTS)?;
         let owner = alive(&owner)?.address();
-        remove(|watch| watch.environment == address(own) && watch.is_frame_pop_on(owner));
+        remove(|watch| watch.environment == own.address() && watch.is_frame_pop_on(owner));
         Ok(())
     }
 }

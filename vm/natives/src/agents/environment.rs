@@ -12,8 +12,9 @@ use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
 use super::events::{self, Subscriptions};
-use super::interface::{Error, Out, Outcome, TABLE, require};
+use super::interface::{Error, Out, Outcome, TABLE, in_vm, require};
 use super::tags::Tags;
+use super::{breakpoints, watchpoints};
 
 const VERSION_BASE: i32 = 0x3000_0000;
 const VERSION_MAJOR_SHIFT: u32 = 16;
@@ -138,8 +139,17 @@ pub fn new_environment(version: i32) -> Option<*mut c_void> {
 }
 
 impl Environment {
+    pub fn address(&self) -> usize {
+        std::ptr::from_ref(self) as usize
+    }
+
     pub fn is_disposed(&self) -> bool {
         self.is_disposed.load(Acquire)
+    }
+
+    fn retire(&self) {
+        self.is_disposed.store(true, Release);
+        ENVIRONMENTS.write().retain(|other| other.address() != self.address());
     }
 
     pub fn can(&self, capabilities: Capabilities) -> bool {
@@ -176,8 +186,18 @@ functions! {
         Ok(())
     }
     127 DisposeEnvironment => |own, _| {
-        own.is_disposed.store(true, Release);
-        ENVIRONMENTS.write().retain(|&other| !std::ptr::eq(other, own));
-        Ok(())
+        // Before the VM starts an agent can have set nothing in it, and after its death nothing runs.
+        if !matches!(phase(), Phase::Start | Phase::Live) {
+            own.retire();
+            return Ok(());
+        }
+        in_vm(|thread, _| {
+            own.retire();
+            own.tags.lock().clear();
+            watchpoints::forget_environment(own);
+            breakpoints::forget_environment(own);
+            breakpoints::follow_subscriptions(thread);
+            Ok(())
+        })
     }
 }

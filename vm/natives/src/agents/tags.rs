@@ -20,6 +20,13 @@ const STACK_SIZE: usize = 1 << 20;
 #[derive(Default)]
 pub struct Tags(FxHashMap<i32, Vec<(RootSlot, i64)>>);
 
+impl Tags {
+    /// The caller is in the VM, so that no collection is looking at the slots.
+    pub fn clear(&mut self) {
+        std::mem::take(&mut self.0).into_values().flatten().for_each(|(slot, _)| roots::free(slot));
+    }
+}
+
 /// Agents use JNI in this callback, so it cannot run within the collection.
 static FREED: LazyLock<Sender<(&'static Environment, i64)>> = LazyLock::new(|| {
     let (sender, freed) = mpsc::channel::<(&'static Environment, i64)>();

@@ -6,7 +6,7 @@ use merapi_runtime::linking::{self, members};
 use merapi_runtime::{BodyRef, ClassRef, FieldRef, Thread};
 use parking_lot::Mutex;
 
-use super::breakpoints::{address, post_with};
+use super::breakpoints::post_with;
 use super::environment::{Capabilities, Environment};
 use super::events::{Event, without_exceptions};
 use super::interface::{Error, Outcome, require};
@@ -18,6 +18,10 @@ static WATCHPOINTS: Mutex<Vec<Watchpoint>> = Mutex::new(Vec::new());
 
 pub fn forget_unloading() {
     WATCHPOINTS.lock().retain(|(_, field, _)| !field.class().is_unloading());
+}
+
+pub fn forget_environment(environment: &Environment) {
+    WATCHPOINTS.lock().retain(|&(owner, ..)| owner != environment.address());
 }
 
 pub fn post_access(thread: &mut Thread, body: BodyRef, bci: u32, instruction: Instruction<'_>, operands: Operands<'_>) {
@@ -59,7 +63,7 @@ fn set(own: &Environment, field: FieldRef, event: Event, is_wanted: bool) -> Out
     } else {
         Capabilities::FIELD_WRITE_EVENTS
     })?;
-    let (watchpoint, mut all) = ((address(own), field, event), WATCHPOINTS.lock());
+    let (watchpoint, mut all) = ((own.address(), field, event), WATCHPOINTS.lock());
     require(all.contains(&watchpoint) != is_wanted, if is_wanted { Error::DUPLICATE } else { Error::NOT_FOUND })?;
     all.retain(|&other| other != watchpoint);
     all.extend(is_wanted.then_some(watchpoint));
