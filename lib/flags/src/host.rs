@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::thread;
 
+use rustix::thread::sched_getaffinity;
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 
 #[derive(Clone, Debug, Default)]
@@ -16,8 +17,10 @@ pub struct Host {
     pub memory_limit: Option<u64>,
     /// The limit on the process's address space, which `ulimit -v` sets.
     pub address_limit: Option<u64>,
-    /// The processors that affinity and the control group leave us.
+    /// The processors that affinity leaves us.
     pub processors: u32,
+    /// The control group's quota of processor time, in whole processors.
+    pub processor_limit: Option<u32>,
     /// The home to use when no option names one, as when a program embeds the VM.
     pub java_home: Option<PathBuf>,
     /// Whether the embedding program wants options that the VM does not know to be skipped.
@@ -42,13 +45,15 @@ impl Host {
 
     pub fn detect() -> Host {
         let address_limit = detect_address_limit();
-        let processors = thread::available_parallelism().map_or(1, |count| count.get() as u32);
+        let processors = sched_getaffinity(None).map_or(1, |allowed| allowed.count());
+        let processor_limit = crate::quota::processors();
         let (memory, memory_limit) = *MEMORY;
         Host {
             memory,
             memory_limit,
             address_limit,
             processors,
+            processor_limit,
             java_home: None,
             ignores_unrecognized: false,
             tool_options: env::var_os("JAVA_TOOL_OPTIONS"),

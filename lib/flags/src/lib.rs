@@ -13,6 +13,7 @@ mod flags;
 mod host;
 mod options;
 mod print;
+mod quota;
 mod release;
 mod table;
 mod value;

@@ -49,6 +49,13 @@ fn the_default_heap_follows_memory_and_its_limits() {
 }
 
 #[test]
+fn a_quota_limits_the_processors_unless_a_flag_lifts_it() {
+    let count = |limit, line| parse_on(Host { processor_limit: Some(limit), ..machine() }, line).unwrap().processors;
+    assert_eq!([count(2, ""), count(9, "")], [2, 4]);
+    assert_eq!([count(2, "-XX:-UseContainerSupport"), count(2, "-XX:ActiveProcessorCount=6")], [4, 6]);
+}
+
+#[test]
 fn a_size_that_ergonomics_rounded_is_still_the_users() {
     let flags = parse("-Xmx33m").flags;
     assert_eq!((flags.get(flag::MaxHeapSize), flags.origin(flag::MaxHeapSize)), (34 * MIB, Origin::Ergonomic));

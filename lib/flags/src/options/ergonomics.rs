@@ -102,7 +102,8 @@ impl Parser<'_> {
     fn size_threads(&mut self) -> Result<(), Stop> {
         let flags = &self.options.flags;
         let stated = u32::try_from(flags.get(flag::ActiveProcessorCount)).ok().filter(|&count| count > 0);
-        self.options.processors = stated.unwrap_or(self.host.processors).max(1);
+        let limit = self.host.processor_limit.filter(|_| flags.get(flag::UseContainerSupport));
+        self.options.processors = stated.unwrap_or(limit.unwrap_or(u32::MAX).min(self.host.processors)).max(1);
 
         // Past eight processors, memory bandwidth limits what one more collector thread gains.
         let processors = u64::from(self.options.processors);
