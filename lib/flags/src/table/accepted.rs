@@ -377,7 +377,6 @@ declare! {
     UseOprofile: bool = false, "product";
     UseOptoBiasInlining: bool = true, "C2 product";
     UsePSAdaptiveSurvivorSizePolicy: bool = true, "product";
-    UseParallelGC: bool = false, "product";
     UsePopCountInstruction: bool = false, "product";
     UseProfiledLoopPredicate: bool = true, "C2 product";
     UseRTMDeopt: bool = false, "ARCH product";

@@ -47,6 +47,7 @@ declare! {
     ParallelGCThreads: uint = 0, "product"
         => "Threads that collect; by default one for each processor, and fewer past eight.";
     UseSerialGC: bool = false, "product" => "Collect with one thread.";
+    UseParallelGC: bool = false, "product" => "Word the error of UseGCOverheadLimit as the Parallel collector does.";
     SoftRefLRUPolicyMSPerMB: intx = 1000, "product", [0, i64::MAX]
         => "Milliseconds that an unused soft reference is kept for each free MiB.";
     ClassUnloading: bool = true, "product" => "Unload the classes of unreachable loaders.";
@@ -60,7 +61,6 @@ declare! {
     HeapDumpPath: ccstr = "", "manageable" => "The file or folder for those dumps, instead of java_pidPID.hprof.";
     HeapDumpGzipLevel: intx = 0, "manageable", [0, 9] => "Compress those dumps with gzip at this level, unless it is 0.";
     NativeMemoryTracking: ccstr = "off", "product" => "With summary or detail, jcmd's VM.native_memory gives a summary.";
-    EnableDynamicAgentLoading: bool = true, "product" => "Let tools load agents into the running VM.";
     PrintNMTStatistics: bool = false, "diagnostic" => "Print that summary at exit.";
     PrintGC: bool = false, "product" => "Same as -Xlog:gc.";
     PrintGCDetails: bool = false, "product" => "Same as -Xlog:gc*.";
@@ -180,6 +180,7 @@ declare! {
     UsePerfData: bool = true, "product" => "Publish counters for jps and jstat.";
     PerfDisableSharedMem: bool = false, "product" => "Keep those counters out of the temporary directory.";
     DisableAttachMechanism: bool = false, "product" => "Let no tool attach.";
+    EnableDynamicAgentLoading: bool = true, "product" => "Let tools load agents into the running VM.";
     StartAttachListener: bool = false, "product" => "Listen for tools from the start.";
     PerfDataMemorySize: intx = 32768, "product", [128, 2 << 20] => "Size of the counters' file.";
     PerfDataSamplingInterval: intx = 50, "product", [10, 2_147_483_647]
