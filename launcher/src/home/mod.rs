@@ -18,6 +18,9 @@ use crate::Result;
 /// Marks a folder as a Merapi home, and holds the path of its JDK.
 const MARKER: &str = "lib/merapi-jdk";
 
+/// More than the kernel follows. Only links that have changed since could go on for longer.
+const MAX_LINKS: usize = 64;
+
 pub const DEFAULT_JVM_CFG: &str = include_str!("../../../jvm.cfg");
 
 pub struct Home {
@@ -29,8 +32,8 @@ impl Home {
     /// The home that this executable lies in, or else one in the user's cache, made on first use.
     pub fn locate() -> Result<Home> {
         let executable = own_executable()?;
-        // A cached home's executables are links, so the path that was run counts as well as the file behind it.
-        let own = [&executable, &invoked_path()].into_iter().find_map(|path| {
+        // A cached home's executables are links, so the paths that were run count as well as the file behind them.
+        let own = std::iter::once(executable.clone()).chain(invoked_paths()).find_map(|path| {
             let home = path.parent()?.parent()?;
             Some((jdk_of_home(home)?, fs::canonicalize(home).ok()?))
         });
@@ -52,11 +55,12 @@ pub fn own_executable() -> Result<PathBuf> {
     env::current_exe().map_err(|error| format!("Error: Cannot find this executable: {error}"))
 }
 
-/// The path that was passed to `execve`, with links unresolved.
-pub fn invoked_path() -> PathBuf {
+/// The path that was passed to `execve`, and then the target of each link on the way to this executable.
+pub fn invoked_paths() -> impl Iterator<Item = PathBuf> {
     // SAFETY: the kernel always supplies `AT_EXECFN`, as a C string that lives as long as the process.
     let path = unsafe { CStr::from_ptr(libc::getauxval(libc::AT_EXECFN) as *const _) };
-    OsStr::from_bytes(path.to_bytes()).into()
+    let target = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    std::iter::successors(Some(OsStr::from_bytes(path.to_bytes()).into()), target).take(MAX_LINKS)
 }
 
 pub fn jdk_of_home(home: &Path) -> Option<PathBuf> {

@@ -38,7 +38,7 @@ pub fn main() -> c_int {
 fn launch() -> Result<std::convert::Infallible> {
     let mut home = Home::locate()?;
     let given = env::args_os().skip(1);
-    let arguments = match home::invoked_path().file_name().and_then(Tool::named) {
+    let arguments = match home::invoked_paths().find_map(|path| Tool::named(path.file_name()?)) {
         Some(tool) => tool.arguments(given, &mut home)?,
         None => arguments::gather(given)?,
     };

@@ -1,4 +1,5 @@
-//! The JDK's tools that are written in Java. `java` runs one when it is called by the tool's name.
+//! The JDK's tools that are written in Java. `java` runs one when it is called by the tool's name, or through a
+//! link that leads to that name.
 
 use std::env;
 use std::ffi::{OsStr, OsString};

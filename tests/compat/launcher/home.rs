@@ -1,6 +1,7 @@
 //! Finding the JDK, Merapi homes, and `jvm.cfg`.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use assert_cmd::Command;
@@ -58,6 +59,19 @@ fn an_installed_home_runs_the_jdks_tools_on_merapi() {
     assert_eq!(Path::new(&java_home_of(tool(home.path(), "java"))), home.path().canonicalize().unwrap());
     let mut javac = tool(home.path(), "javac");
     javac.args(["-J-showversion", "-version"]).assert().success().stderr(contains("Merapi")).stdout(contains("javac "));
+}
+
+#[test]
+fn a_link_of_any_name_runs_the_tool_that_it_leads_to() {
+    let (installed, cached) = (installed_home(), java_home_of(merapi()));
+    for home in [installed.path(), Path::new(&cached)] {
+        let links = tempfile::tempdir().unwrap();
+        symlink(home.join("bin/javac"), links.path().join("javac17")).unwrap();
+        symlink("javac17", links.path().join("compiler")).unwrap();
+        let mut compiler = command(&links.path().join("compiler"));
+        compiler.env_remove("MERAPI_JDK").env("JAVA_HOME", "/absent");
+        compiler.arg("-version").assert().success().stdout(contains("javac "));
+    }
 }
 
 #[test]
