@@ -1,10 +1,12 @@
 //! `merapi install`
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{self, Path, PathBuf};
 use std::{fs, io};
 
 use crate::Result;
 use crate::home::{self, Executables, Jdk};
+use crate::java::tools::Tool;
 
 /// Where `cargo xtask dist` puts the manual, seen from the executables; and where a home has it.
 const MANUALS: [&str; 2] = ["../share/man/man1", "../man/man1"];
@@ -53,7 +55,29 @@ fn build(home: &Path, jdk: &Jdk, source: &Path) -> io::Result<()> {
     if home.join("lib/jvm.cfg").exists() {
         fs::remove_file(staging.path().join("lib/jvm.cfg"))?;
     }
+    if let Some(earlier_jdk) = home::jdk_of_home(home) {
+        remove_stale(home, &earlier_jdk, staging.path())?;
+    }
     merge(staging.path(), home)
+}
+
+/// Removes the links and tools that an earlier installation made and that `fresh` has no successor for.
+fn remove_stale(home: &Path, earlier_jdk: &Path, fresh: &Path) -> io::Result<()> {
+    let mut made = Vec::new();
+    for folder in ["", "lib"].map(Path::new) {
+        for entry in fs::read_dir(home.join(folder))? {
+            let name = folder.join(entry?.file_name());
+            if fs::read_link(home.join(&name)).is_ok_and(|target| target == earlier_jdk.join(&name)) {
+                made.push(name);
+            }
+        }
+    }
+    let identity = |name: &Path| fs::metadata(home.join(name)).ok().map(|file| (file.dev(), file.ino()));
+    if let Some(java) = identity(Path::new("bin/java")) {
+        made.extend(Tool::names().map(|tool| Path::new("bin").join(tool)).filter(|tool| identity(tool) == Some(java)));
+    }
+    made.retain(|name| fs::symlink_metadata(fresh.join(name)).is_err());
+    made.iter().try_for_each(|name| fs::remove_file(home.join(name)))
 }
 
 fn merge(from: &Path, to: &Path) -> io::Result<()> {

@@ -99,6 +99,26 @@ fn installing_again_keeps_the_users_changes() {
 }
 
 #[test]
+fn installing_for_another_jdk_leaves_nothing_of_the_first() {
+    let (home, jdk) = (installed_home(), tempfile::tempdir().unwrap());
+    fs::create_dir(jdk.path().join("lib")).unwrap();
+    for (file, text) in [("release", "JAVA_VERSION=\"21.0.2\"\n"), ("lib/modules", ""), ("lib/libjava.so", "")] {
+        fs::write(jdk.path().join(file), text).unwrap();
+    }
+    symlink(JDK.join("lib/libzip.so"), home.path().join("lib/mine.so")).unwrap();
+    merapi_tool().env("MERAPI_JDK", jdk.path()).arg("install").arg(home.path()).assert().success();
+    let names = |folder| {
+        let entries = fs::read_dir(home.path().join(folder)).unwrap();
+        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name()).collect();
+        names.sort();
+        names
+    };
+    assert_eq!(names(""), ["bin", "lib", "release"]);
+    assert_eq!(names("lib"), ["jvm.cfg", "libjava.so", "merapi-jdk", "mine.so", "modules", "server"]);
+    assert_eq!(names("bin"), ["java", "jcmd", "jinfo", "jmap", "jps", "jstack", "jstat", "merapi"]);
+}
+
+#[test]
 fn a_folder_that_holds_something_else_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("notes.txt"), "mine").unwrap();
