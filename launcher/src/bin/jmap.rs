@@ -39,10 +39,7 @@ fn main() -> ExitCode {
         match action {
             "-histo" => run("inspectheap", &[scope, &options.file, &options.threads]),
             "-dump" if options.file.is_empty() => Err("Error: -dump needs file=<file>".to_owned()),
-            "-dump" => {
-                println!("Dumping heap to {} ...", options.file);
-                run("dumpheap", &[&options.file, scope, &options.gzip_level])
-            }
+            "-dump" => run("dumpheap", &[&options.file, scope, &options.gzip_level]),
             "-clstats" => run("jcmd", &["VM.classloader_stats"]),
             "-finalizerinfo" => run("jcmd", &["GC.finalizer_info"]),
             _ => Err(USAGE.to_owned()),

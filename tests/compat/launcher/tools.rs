@@ -95,7 +95,7 @@ fn check_tools(folder: &Path, java: &assert_cmd::Command) {
 
     run("jmap", &["-histo:live", pid]).success().stdout(is_match(r" 778 +\d+  Subject\$Planted\n").unwrap());
     let dump = format!("-dump:live,file={}", place("by jmap"));
-    run("jmap", &[&dump, pid]).success().stdout(contains("Heap dump file created"));
+    run("jmap", &[&dump, pid]).success().stdout(is_match("^Dumping heap to .*\nHeap dump file created").unwrap());
     run("jmap", &[&dump, pid]).stdout(contains("File exists"));
     for name in ["by jcmd", "by jmap"] {
         assert!(fs::read(place(name)).unwrap().starts_with(b"JAVA PROFILE 1.0.2\0"));
