@@ -5,13 +5,15 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use predicates::prelude::*;
 use predicates::str::{contains, is_match};
+use zip::CompressionMethod::Deflated;
 
 use super::{PROBE, VISUALVM};
-use crate::harness::{JDK, command, hotspot, merapi};
+use crate::harness::{JDK, MANIFEST, command, compile_c, hotspot, merapi, write_jar};
 
 /// A JVM that waits for its standard input to close.
 struct Waiting(Child);
@@ -29,6 +31,10 @@ impl Waiting {
     /// HotSpot has few figures before its first collection.
     fn collect(&self) {
         command(&own_tools().join("jcmd")).args([&self.pid(), "GC.run"]).assert().success();
+    }
+
+    fn signal(&self, name: &str) {
+        command("sh".as_ref()).args(["-c", r#"kill -s "$0" "$1""#, name, &self.pid()]).assert().success();
     }
 
     fn pid(&self) -> String {
@@ -249,17 +255,45 @@ fn damaged_counters_are_named() {
 #[test]
 fn a_wrong_or_stopped_process_is_named() {
     let vm = Waiting::start(&merapi(), &[]);
-    let signal = |name| {
-        assert!(Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &vm.pid()]).status().unwrap().success())
-    };
     let run = |tool, arguments: &[&str]| command(&own_tools().join(tool)).args(arguments).assert();
     run("jstack", &["2147483647"]).code(1).stderr(contains("No such process"));
     run("jstat", &["-gc", &std::process::id().to_string()]).code(1).stderr(contains("has no readable counters"));
-    signal("STOP");
+    vm.signal("STOP");
     while !fs::read_to_string(format!("/proc/{}/stat", vm.pid())).unwrap().contains(") T ") {}
     let stopped = run("jstack", &[&vm.pid()]);
-    signal("CONT");
+    vm.signal("CONT");
     stopped.code(1).stderr(contains("is stopped"));
+}
+
+#[test]
+fn sigquit_adds_a_histogram_to_the_threads_if_asked() {
+    for java in [merapi(), hotspot()] {
+        let mut vm = Waiting::start(&java, &["-XX:+PrintClassHistogram"]);
+        let lines = BufReader::new(vm.0.stdout.take().unwrap()).lines().map_while(Result::ok);
+        let (sender, dump) = mpsc::channel();
+        std::thread::spawn(move || sender.send(Vec::from_iter(lines.take_while(|line| !line.starts_with("Total ")))));
+        vm.signal("QUIT");
+        let dump = dump.recv_timeout(Duration::from_secs(60)).unwrap().join("\n");
+        assert!(is_match(r"(?s)Found 1 deadlock.* 778 +\d+  Subject\$Planted\n").unwrap().eval(&dump), "{dump}");
+    }
+}
+
+#[test]
+fn jcmd_loads_agents_with_their_options() {
+    let folder = tempfile::tempdir().unwrap();
+    let [jar, library, absent] = ["agent.jar", "attached.so", "absent.so"].map(|name| folder.path().join(name));
+    write_jar(&jar, Deflated, &[(MANIFEST, b"Agent-Class: Probe\n")]);
+    compile_c("launcher/attached.c", "-shared", &library);
+    let load = |vm: &Waiting, agent: &Path| {
+        let mut jcmd = command(&own_tools().join("jcmd"));
+        jcmd.args([&vm.pid(), "JVMTI.agent_load"]).arg(agent).args(["two", "words"]).assert()
+    };
+    let vm = Waiting::start(&merapi(), &["-XX:+EnableDynamicAgentLoading"]);
+    load(&vm, &jar).stdout(contains("return code: 0\n"));
+    command(&own_tools().join("jinfo")).args(["-sysprops", &vm.pid()]).assert().stdout(contains("\nagent=two words\n"));
+    load(&vm, &library).stdout(contains("return code: 9\n"));
+    load(&vm, &absent).stdout(contains("absent.so was not loaded"));
+    load(&Waiting::start(&merapi(), &["-XX:-EnableDynamicAgentLoading"]), &jar).stdout(contains("is not enabled"));
 }
 
 #[test]

@@ -80,18 +80,7 @@ pub static COMMANDS: &[Command] = &[
         let ran = invoke::call_named(thread, known::SYSTEM.get(), "runFinalization", "()V", &[]);
         caught(thread, ran).map(|_| String::new())
     }),
-    command(
-        c"JVMTI.agent_load",
-        &["library"],
-        c"Load an agent: JVMTI.agent_load JAR-OR-LIBRARY [OPTIONS]",
-        |thread, arguments| match *arguments {
-            [path, ref options @ ..] if path.ends_with(".jar") => {
-                attach::load_agent(thread, "instrument", false, &[&[path], options].concat().join("="))
-            }
-            [path, ref options @ ..] => attach::load_agent(thread, path, true, &options.join(" ")),
-            [] => Err("The argument 'library path' is mandatory.".to_owned()),
-        },
-    ),
+    command(c"JVMTI.agent_load", &["library"], c"Load an agent: JVMTI.agent_load JAR-OR-LIBRARY [OPTIONS]", load_agent),
     command(
         c"ManagementAgent.start",
         &["setting"],
@@ -195,6 +184,15 @@ fn help(_: &mut Thread, arguments: &[&str]) -> Outcome {
     Ok(format!(
         "The following commands are available:\n{names}\nFor more information about a specific command use 'help <command>'.\n"
     ))
+}
+
+fn load_agent(thread: &mut Thread, arguments: &[&str]) -> Outcome {
+    let (path, options) = arguments.split_first().ok_or("The argument 'library path' is mandatory.")?;
+    match (path.ends_with(".jar"), options.join(" ")) {
+        (true, options) if options.is_empty() => attach::load_agent(thread, "instrument", false, path),
+        (true, options) => attach::load_agent(thread, "instrument", false, &format!("{path}={options}")),
+        (false, options) => attach::load_agent(thread, path, true, &options),
+    }
 }
 
 pub fn set_flag(name: &str, value: &str) -> Outcome {
