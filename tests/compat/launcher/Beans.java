@@ -87,6 +87,24 @@ public class Beans {
         long allocated = THREADS.getCurrentThreadAllocatedBytes();
         retained.add(new byte[1 << 20]);
         System.out.println((THREADS.getCurrentThreadAllocatedBytes() - allocated) >> 20);
+
+        // A thread that has yet to run has neither the time of its starter nor that of one that has ended.
+        boolean haveOwnTimes = true;
+        for (int i = 0; i < 50; i++) {
+            Thread fresh = new Thread(() -> {
+                synchronized (retained) {
+                    retained.clear();
+                }
+            });
+            long own = THREADS.getCurrentThreadCpuTime();
+            synchronized (retained) {
+                fresh.start();
+                long time = THREADS.getThreadCpuTime(fresh.getId());
+                haveOwnTimes &= time >= 0 && time < own;
+            }
+            fresh.join();
+        }
+        System.out.println(haveOwnTimes);
     }
 
     @SuppressWarnings("deprecation") // JDK 17 has no other way to a thread's id.

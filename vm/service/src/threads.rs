@@ -212,8 +212,9 @@ pub fn deadlocks(all: &[Snapshot], with_synchronizers: bool) -> Vec<Vec<usize>> 
 
 /// User and system time together.
 pub fn cpu_time(thread: &JavaThread) -> Option<Duration> {
+    let id @ 1.. = thread.os_id() else { return Some(Duration::ZERO) };
     // How Linux numbers the scheduler's clock of one thread.
-    let clock = !thread.os_id() << 3 | 6;
+    let clock = !id << 3 | 6;
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid for writing.
     (unsafe { libc::clock_gettime(clock, &mut time) } == 0)
@@ -223,7 +224,8 @@ pub fn cpu_time(thread: &JavaThread) -> Option<Duration> {
 pub fn user_time(thread: &JavaThread) -> Option<Duration> {
     /// The position of `utime` among the fields after the name. Its unit is a hundredth of a second.
     const UTIME: usize = 11;
-    let stat = fs::read(format!("/proc/self/task/{}/stat", thread.os_id())).ok()?;
+    let id @ 1.. = thread.os_id() else { return Some(Duration::ZERO) };
+    let stat = fs::read(format!("/proc/self/task/{id}/stat")).ok()?;
     let ticks: u64 = String::from_utf8_lossy(&stat).rsplit(')').next()?.split_whitespace().nth(UTIME)?.parse().ok()?;
     Some(Duration::from_millis(ticks * 10))
 }

@@ -96,6 +96,7 @@ impl JavaThread {
         for cell in [&head.last_frame, &head.last_pc, &head.exception, &head.object, &head.current_object] {
             cell.set(0);
         }
+        self.os_id.store(0, Ordering::Relaxed);
         self.requests.store(0, Ordering::Relaxed);
         self.stop_exception.store(0, Ordering::Relaxed);
         self.statistics.reset();
@@ -123,7 +124,7 @@ impl JavaThread {
         self.stack_limit.get()
     }
 
-    /// The kernel's id of the thread.
+    /// The kernel's id of the thread, or zero until it first runs.
     pub fn os_id(&self) -> i32 {
         self.os_id.load(Ordering::Relaxed)
     }
