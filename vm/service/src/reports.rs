@@ -28,10 +28,18 @@ fn class_count() -> usize {
     Loader::all().into_iter().map(|loader| loader.classes().len()).sum()
 }
 
+/// The two are read at different moments.
+fn beside_class_space(all: &metaspace::Usage, class: &metaspace::Usage) -> metaspace::Usage {
+    metaspace::Usage {
+        used: all.used.saturating_sub(class.used),
+        committed: all.committed.saturating_sub(class.committed),
+    }
+}
+
 pub fn metaspace() -> String {
     let (all, class) = (metaspace::usage(), metaspace::class_space_usage());
     let mut text = format!("Total Usage - {} loaders, {} classes:\n", Loader::all().len(), class_count());
-    let other = metaspace::Usage { used: all.used - class.used, committed: all.committed - class.committed };
+    let other = beside_class_space(&all, &class);
     for (name, usage) in [("Non-Class", other), ("Class", class), ("Both", all)] {
         let _ = writeln!(text, "{name:>11}: {:9} KB committed, {:9} KB used", usage.committed / KB, usage.used / KB);
     }
@@ -134,7 +142,12 @@ pub fn native_memory() -> String {
         ("Class", CLASS_SPACE.size(), class_space.committed, Some(format!("classes #{}", class_count()))),
         ("Thread", stacks_reserved, stacks_resident, Some(format!("thread #{}", stacks.len()))),
         ("Code", CODE_CACHE.size(), code_cache::usage().committed, None),
-        ("Metaspace", METASPACE.size() + ENTRY_STUBS.size(), metadata.committed - class_space.committed, None),
+        (
+            "Metaspace",
+            METASPACE.size() + ENTRY_STUBS.size(),
+            beside_class_space(&metadata, &class_space).committed,
+            None,
+        ),
         ("Other", allocated, allocated, Some(format!("malloc={}KB", (allocator.uordblks + allocator.hblkhd) / KB))),
     ];
     let (reserved, committed) = rows.iter().fold((0, 0), |sum, row| (sum.0 + row.1 / KB, sum.1 + row.2 / KB));

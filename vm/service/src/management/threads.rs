@@ -1,6 +1,6 @@
 //! `ThreadMXBean`
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -31,7 +31,8 @@ pub fn dump(thread: &mut Thread, ids: Nullable, monitors: bool, synchronizers: b
     let class = THREAD_INFO.initialized(thread)?;
     let ids = ids.map(|ids| ids.get(thread).elements::<i64>().to_vec());
     let id_of = |object: Handle| object.read(&known::THREAD_ID);
-    let is_wanted = |object| ids.as_ref().is_none_or(|ids| ids.contains(&id_of(object)));
+    let asked_for: Option<HashSet<i64>> = ids.as_ref().map(|ids| ids.iter().copied().collect());
+    let is_wanted = |object| asked_for.as_ref().is_none_or(|ids| ids.contains(&id_of(object)));
     let all = threads::snapshot(thread, |object| is_wanted(object).then_some(depth as usize), synchronizers);
 
     let by_id: HashMap<_, _> = all.iter().map(|one| (id_of(one.object), one)).collect();
