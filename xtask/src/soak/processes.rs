@@ -66,6 +66,7 @@ pub fn audit(java_home: &Path) -> Result<Vec<u32>> {
     let family = descendants();
     let sockets =
         Command::new("ss").args(["--no-header", "--listening", "--numeric", "--tcp", "--udp", "-p"]).output()?;
+    ensure!(sockets.status.success(), "ss has failed: {}", String::from_utf8_lossy(&sockets.stderr));
     for line in String::from_utf8_lossy(&sockets.stdout).lines() {
         let address = line.split_whitespace().nth(4).and_then(|local| local.rsplit_once(':'));
         let address = address.and_then(|(host, _)| host.trim_matches(['[', ']']).parse::<IpAddr>().ok());
