@@ -17,7 +17,7 @@ pub fn install(folder: &Path) -> Result<String> {
     if !source.join("java").is_file() {
         return Err(format!("Error: Merapi's java is missing from {}.", source.display()));
     }
-    let jdk = Jdk::find(home::jdk_of_home(&source.join("..")).as_deref())?;
+    let jdk = Jdk::find(home::home_around(&executable).map(|(jdk, _)| jdk).as_deref())?;
     let failed = |error: io::Error| format!("Error: Cannot install into {}: {error}", folder.display());
     let home = fs::canonicalize(folder).or_else(|_| path::absolute(folder)).map_err(failed)?;
     let is_vacant = !home.exists() || fs::read_dir(&home).map_err(failed)?.next().is_none();

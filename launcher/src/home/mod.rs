@@ -33,10 +33,7 @@ impl Home {
     pub fn locate() -> Result<Home> {
         let executable = own_executable()?;
         // A cached home's executables are links, so the paths that were run count as well as the file behind them.
-        let own = std::iter::once(executable.clone()).chain(invoked_paths()).find_map(|path| {
-            let home = path.parent()?.parent()?;
-            Some((jdk_of_home(home)?, fs::canonicalize(home).ok()?))
-        });
+        let own = std::iter::once(executable.clone()).chain(invoked_paths()).find_map(|path| home_around(&path));
         let jdk = Jdk::find(own.as_ref().map(|(jdk, _)| jdk.as_path()))?;
         let path = match own {
             Some((own_jdk, home)) if own_jdk == jdk.path => home,
@@ -61,6 +58,14 @@ pub fn invoked_paths() -> impl Iterator<Item = PathBuf> {
     let path = unsafe { CStr::from_ptr(libc::getauxval(libc::AT_EXECFN) as *const _) };
     let target = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
     std::iter::successors(Some(OsStr::from_bytes(path.to_bytes()).into()), target).take(MAX_LINKS)
+}
+
+/// The JDK and the canonical path of the home in whose `bin` an executable lies. What lies above any other folder, as
+/// `/tmp` may, is not the user's to trust.
+pub fn home_around(executable: &Path) -> Option<(PathBuf, PathBuf)> {
+    let executable = std::path::absolute(executable).ok()?;
+    let home = executable.parent().filter(|folder| folder.ends_with("bin"))?.parent()?;
+    Some((jdk_of_home(home)?, fs::canonicalize(home).ok()?))
 }
 
 pub fn jdk_of_home(home: &Path) -> Option<PathBuf> {

@@ -40,6 +40,22 @@ fn a_missing_or_unsupported_jdk_is_named() {
 }
 
 #[test]
+fn only_an_executable_in_bin_belongs_to_the_home_above_it() {
+    let shared = tempfile::tempdir().unwrap();
+    ["lib", "bin", "mine"].iter().for_each(|folder| fs::create_dir(shared.path().join(folder)).unwrap());
+    fs::write(shared.path().join("lib/merapi-jdk"), "/absent\n").unwrap();
+    let run = |folder: &str| {
+        let folder = shared.path().join(folder);
+        symlink(env!("CARGO_BIN_EXE_java"), folder.join("java")).unwrap();
+        let mut shell = command(Path::new("sh"));
+        shell.current_dir(folder).env_remove("MERAPI_JDK").env("JAVA_HOME", &*JDK);
+        shell.args(["-c", "./java -version"]).assert()
+    };
+    run("mine").success();
+    run("bin").code(1).stderr(contains("/absent, the JDK named by this Merapi home"));
+}
+
+#[test]
 fn forks_of_a_bare_executable_stay_on_merapi() {
     let home = java_home_of(merapi());
     tool(home.as_ref(), "java").arg("-version").assert().success().stderr(contains("Merapi 64-Bit Server VM"));
