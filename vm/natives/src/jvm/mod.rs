@@ -7,7 +7,7 @@ mod loading;
 mod modules;
 mod nesting;
 pub(crate) mod reflection;
-pub(crate) mod stack_traces;
+mod stack_traces;
 mod stack_walker;
 mod thread_traces;
 
