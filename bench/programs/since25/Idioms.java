@@ -21,26 +21,12 @@ import java.util.stream.*;
 import javax.crypto.*;
 import javax.crypto.spec.*;
 
-/**
- * Small programs in the Java of release 25, with its previews.
- *
- * <p>{@code Idioms NAME COUNT ROUNDS} prints a checksum, and on standard error what the fastest round took for each of
- * {@code COUNT} steps.
- */
+/** Small programs in the Java of release 25, with its previews. {@link Rounds} gives the arguments. */
 public final class Idioms {
     private Idioms() {}
 
-    public static void main(String[] arguments) throws Exception {
-        int count = Integer.parseInt(arguments[1]);
-        long checksum = 0;
-        long best = Long.MAX_VALUE;
-        for (int round = Integer.parseInt(arguments[2]); round > 0; round--) {
-            long start = System.nanoTime();
-            checksum += run(arguments[0], count);
-            best = Math.min(best, System.nanoTime() - start);
-        }
-        System.out.println(checksum);
-        System.err.printf("%s: %.2f ns%n", arguments[0], (double) best / count);
+    public static void main(String[] arguments) throws Throwable {
+        Rounds.time(arguments, Idioms::run);
     }
 
     static long run(String name, int count) throws Exception {

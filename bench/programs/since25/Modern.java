@@ -7,12 +7,7 @@ import java.util.concurrent.*;
 import java.util.concurrent.atomic.*;
 import java.util.concurrent.locks.*;
 
-/**
- * Virtual threads, scoped values and the foreign function and memory API.
- *
- * <p>{@code Modern NAME COUNT ROUNDS} does a benchmark's operation {@code COUNT} times in each round. It prints a
- * checksum, and on standard error what one operation took in the fastest round.
- */
+/** Virtual threads, scoped values and the foreign function and memory API. {@link Rounds} gives the arguments. */
 @SuppressWarnings("restricted")
 public final class Modern {
     private Modern() {}
@@ -22,16 +17,7 @@ public final class Modern {
     }
 
     public static void main(String[] arguments) throws Throwable {
-        int count = Integer.parseInt(arguments[1]);
-        long checksum = 0;
-        long best = Long.MAX_VALUE;
-        for (int round = Integer.parseInt(arguments[2]); round > 0; round--) {
-            long start = System.nanoTime();
-            checksum += run(arguments[0], count);
-            best = Math.min(best, System.nanoTime() - start);
-        }
-        System.out.println(checksum);
-        System.err.printf("%s: %.2f ns%n", arguments[0], (double) best / count);
+        Rounds.time(arguments, Modern::run);
     }
 
     static long run(String name, int count) throws Throwable {
