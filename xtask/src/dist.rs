@@ -21,7 +21,9 @@ pub fn run(shell: &Shell) -> Result<()> {
         let to = shell.create_dir(tree.join(to))?;
         files_under(&root().join(from))?.iter().try_for_each(|file| shell.copy_file(file, &to))?;
     }
-    shell.copy_file("README.md", &tree)?;
+    for file in ["README.md", "LICENSE-APACHE", "LICENSE-MIT", "bench/README.md", "soak/README.md"] {
+        shell.write_file(tree.join(file), shell.read_file(file)?)?;
+    }
 
     let tarball = dist.join(format!("{name}.tar.gz"));
     cmd!(shell, "tar --create --gzip --owner=0 --group=0 --file {tarball} --directory {dist} {name}").quiet().run()?;
