@@ -44,7 +44,7 @@ impl Job {
 }
 
 pub struct Run {
-    cost: Cost,
+    pub cost: Cost,
     /// Digests of standard output and of every file under `out/`.
     outputs: BTreeMap<PathBuf, u64>,
 }

@@ -40,6 +40,8 @@ Runs the workloads whose names contain a WORD, or all.
 
 /// How many untimed runs warm the cache.
 const WARMING_RUNS: usize = 3;
+/// A workload that takes this long hardly notices whether its files were in memory, so its first runs are timed too.
+const LONG_SECONDS: f64 = 3.0;
 
 #[derive(Clone, Copy, PartialEq)]
 enum CacheState {
@@ -206,7 +208,13 @@ fn compare(shell: &Shell, [candidate, reference, warming]: [Job; 3], options: &O
     let checked = |job: &Job| measure(job)?.cost_if_it_matches(&expected);
     let warmed = scratch.path().join("warmed");
     let warming = warming.with_cache(&warmed);
-    for _ in 0..if options.runs == 0 || options.cache == CacheState::Empty { 1 } else { WARMING_RUNS } {
+    let is_long = expected.cost[0] >= LONG_SECONDS && !options.trains_reference;
+    let untimed_runs = match (options.runs, options.cache) {
+        (0, _) => 1,
+        (_, CacheState::Empty) => usize::from(!is_long),
+        _ => WARMING_RUNS,
+    };
+    for _ in 0..untimed_runs {
         if options.cache == CacheState::Other { measure(&warming).map(drop) } else { checked(&warming).map(drop) }?;
     }
     // Each timed run has a cache of its own, so that none learns from another.
@@ -215,7 +223,8 @@ fn compare(shell: &Shell, [candidate, reference, warming]: [Job; 3], options: &O
         if options.cache != CacheState::Empty && warmed.exists() {
             cmd!(shell, "cp -a {warmed} {cache}").quiet().run()?;
         }
-        Ok([checked(&candidate.with_cache(&cache))?, checked(&reference)?])
+        let ours = checked(&candidate.with_cache(&cache))?;
+        Ok([ours, if number == 0 && is_long { expected.cost } else { checked(&reference)? }])
     };
     let rounds = (0..options.runs).map(round).collect::<Result<Vec<_>>>()?;
     let median = |side: usize, column: usize| {
