@@ -130,6 +130,25 @@ public class Tiers {
         return shape.sides();
     }
 
+    static double compute(int turns) {
+        double value = 1;
+        for (int i = 0; i < turns; i++) {
+            value = Math.sqrt(value + i) / 1.0001;
+        }
+        return value;
+    }
+
+    /** Whether a collection could run while another thread was in a counted loop that takes seconds. */
+    static boolean collectsDuringLongLoop() throws InterruptedException {
+        Thread computer = new Thread(() -> kept = compute(Integer.MAX_VALUE));
+        computer.setDaemon(true);
+        computer.start();
+        Thread.sleep(200);
+        System.gc();
+        computer.join(200);
+        return computer.isAlive();
+    }
+
     static final MutableCallSite SITE = new MutableCallSite(MethodHandles.constant(int.class, 1));
     static final MethodHandle INVOKER = SITE.dynamicInvoker();
 
@@ -202,6 +221,10 @@ public class Tiers {
             case "subclass" -> {
                 repeat(HOT, i -> sides(false));
                 System.out.println("= " + sides(true));
+            }
+            case "long" -> {
+                repeat(HOT, i -> (int) compute(20));
+                System.out.println("= " + collectsDuringLongLoop());
             }
             case "site" -> {
                 repeat(HOT, i -> dynamic());

@@ -199,6 +199,13 @@ fn a_new_subclass_invalidates_a_frame_that_is_in_a_call() {
 }
 
 #[test]
+fn a_counted_loop_that_runs_long_lets_collections_in() {
+    let log = scene("", "long");
+    log.has("deoptimized: long_loop in Tiers::compute");
+    assert_eq!(log.results()[1], "true");
+}
+
+#[test]
 fn a_new_call_site_target_invalidates_code() {
     let log = scene("", "site");
     log.has(r"4 +Tiers::dynamic \(\d+ bytes\)   made not entrant");

@@ -151,10 +151,6 @@ pub struct Tables {
 }
 
 impl Tables {
-    pub fn stops(&self) -> &[Stop] {
-        &self.stops
-    }
-
     pub fn stop_at(&self, return_offset: u32) -> Option<&Stop> {
         self.stops.binary_search_by_key(&return_offset, |stop| stop.return_offset).ok().map(|index| &self.stops[index])
     }

@@ -46,6 +46,7 @@ impl Lowering<'_, '_> {
         (self.block, self.position) = (id, flow.start);
         self.active.clear();
         self.last_index = None;
+        self.constant_bases.clear();
         self.find_last_uses();
         let edges = std::mem::take(&mut self.blocks[id.index()].edges);
 

@@ -7,7 +7,7 @@ use merapi_layout::object::reference_shift;
 use merapi_optimizer::ir::{Access, Atomic, Constant, Value};
 
 use super::calls::SCRATCH;
-use super::{Lowering, TRUSTED};
+use super::{CONSTANT_BASES, Lowering, TRUSTED};
 use crate::Referent;
 
 /// An address that Cranelift folds into the instruction that uses it. It never outlives one instruction of ours.
@@ -37,8 +37,21 @@ impl Lowering<'_, '_> {
         self.widen(value)
     }
 
+    /// As [`Self::pointer`], but a constant object's root is read once for several accesses.
+    fn base(&mut self, value: Value) -> clif::Value {
+        if let Some(&(_, known)) = self.constant_bases.iter().find(|known| known.0 == value) {
+            return known;
+        }
+        let base = self.pointer(value);
+        if matches!(self.graph.constant(value), Some(Constant::Object(_))) && self.constant_bases.len() < CONSTANT_BASES
+        {
+            self.constant_bases.push((value, base));
+        }
+        base
+    }
+
     pub(super) fn address(&mut self, access: Access, args: &[Value]) -> Address {
-        let mut base = self.pointer(args[0]);
+        let mut base = self.base(args[0]);
         if access.indexed {
             let constant = match self.graph.constant(args[1]) {
                 Some(Constant::Int(index)) => Some(index),

@@ -26,6 +26,8 @@ use crate::tables::StopKind;
 use crate::{Environment, Symbol};
 
 /// No access by compiled code can fault.
+/// Each takes a register.
+const CONSTANT_BASES: usize = 3;
 const TRUSTED: MemFlagsData = MemFlagsData::new().with_notrap();
 
 /// What a source location in Cranelift's form stands for. Location `n` is mark `n`.
@@ -70,6 +72,8 @@ struct Lowering<'a, 'e> {
     exits: FxHashMap<(u32, StopKind), u32>,
     /// The block's last `int` that was widened for an address, and the result.
     last_index: Option<(clif::Value, clif::Value)>,
+    /// The first constant objects that the block has accessed since they could last have moved.
+    constant_bases: SmallVec<[(Value, clif::Value); CONSTANT_BASES]>,
 }
 
 pub(crate) fn lower<'e>(graph: &Graph, function: &mut clif::Function, environment: &'e dyn Environment) -> Lowered<'e> {
@@ -105,6 +109,7 @@ pub(crate) fn lower<'e>(graph: &Graph, function: &mut clif::Function, environmen
         functions: FxHashMap::default(),
         exits: FxHashMap::default(),
         last_index: None,
+        constant_bases: SmallVec::new(),
     };
     for &id in &graph.order {
         lowering.enter_block(id);
@@ -112,6 +117,9 @@ pub(crate) fn lower<'e>(graph: &Graph, function: &mut clif::Function, environmen
             lowering.position += 2;
             if let Some(result) = lowering.instruction(value) {
                 lowering.define(value, result);
+            }
+            if graph[value].state.is_some() && !matches!(graph[value].op, Op::Guard(..)) {
+                lowering.constant_bases.clear();
             }
         }
         lowering.position += 2;

@@ -180,6 +180,8 @@ named! {
         LoopBounds = "loop_bounds",
         /// Either of those two, for a check that only some iterations make.
         PartOfLoop = "part_of_loop",
+        /// A loop was about to run for too long to do without its safepoint poll.
+        LongLoop = "long_loop",
         /// A call without an exception edge threw. The site is that of the call's innermost frame.
         Exception = "exception",
     }

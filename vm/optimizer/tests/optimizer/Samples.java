@@ -313,6 +313,18 @@ final class Samples {
         }
     }
 
+    static void countsOrSumsAll(Cell cell, int[][] rows, long turns) {
+        for (long i = 0; i < turns; i++) {
+            if (rows == null) {
+                cell.value++;
+            } else {
+                for (int[] row : rows) {
+                    cell.value += row.length;
+                }
+            }
+        }
+    }
+
     static void countsUp(Cell cell, long turns) {
         for (long i = 0; i < turns; i++) {
             cell.value++;

@@ -52,17 +52,24 @@ impl Graph {
 }
 
 impl Editor<'_> {
-    /// Whether the loop may be copied so often, if the copies may hold `budget` instructions.
-    pub(super) fn has_room_for(&self, copies: usize, budget: usize) -> bool {
+    pub(super) fn can_copy(&self) -> bool {
         let has_exception_edge = |&block: &BlockId| matches!(self.graph[block].terminator, Terminator::Try { .. });
-        self.may_reshape
-            && self.shape.is_innermost
-            && copies * self.size() <= budget
-            && !self.shape.blocks.iter().any(has_exception_edge)
+        self.may_reshape && !self.shape.blocks.iter().any(has_exception_edge)
+    }
+
+    /// Whether the loop is innermost and may be copied so often, if the copies may hold `budget` instructions.
+    pub(super) fn has_room_for(&self, copies: usize, budget: usize) -> bool {
+        self.shape.is_innermost && copies * self.size() <= budget && self.can_copy()
     }
 
     pub(super) fn size(&self) -> usize {
-        self.ops().filter(|&(_, op)| op != Op::Checkpoint).count() + self.shape.blocks.len()
+        self.size_of(|_| true)
+    }
+
+    pub(super) fn size_of(&self, counts: impl Fn(BlockId) -> bool) -> usize {
+        let size =
+            |block: BlockId| self.graph[block].nodes.iter().filter(|&&it| self.graph[it].op != Op::Checkpoint).count();
+        self.shape.blocks.iter().filter(|&&block| counts(block)).map(|&block| 1 + size(block)).sum()
     }
 
     /// Gives the original, and copies that nothing enters yet.

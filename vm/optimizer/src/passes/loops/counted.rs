@@ -40,7 +40,7 @@ impl Counter {
 }
 
 /// `value` as something plus a constant.
-fn split_sum(graph: &Graph, value: Value) -> (Value, i64) {
+pub(super) fn split_sum(graph: &Graph, value: Value) -> (Value, i64) {
     let Node { op, args, .. } = &graph[value];
     let constant = (*op == Op::Binary(Binary::Add)).then(|| graph.integer(args[1])).flatten();
     constant.map_or((value, 0), |constant| (args[0], constant))

@@ -18,8 +18,8 @@ impl Editor<'_> {
     pub(super) fn skip_if_empty(&mut self, counter: &Counter) -> Option<()> {
         let (header, preheader) = (self.shape.header, self.shape.preheader);
         let Place::Branch(body) = counter.test else { return None };
-        (self.shape.blocks == [header, body] && self.ops().all(|(_, op)| op.is_pure() || op == Op::Checkpoint))
-            .then_some(())?;
+        let is_idle = |op: Op| op.is_pure() || matches!(op, Op::Poll | Op::Checkpoint);
+        (self.shape.blocks == [header, body] && self.ops().all(|(_, op)| is_idle(op))).then_some(())?;
         let exit = self.graph[header].terminator.successors().find(|&next| next != body)?;
         let steps = self.graph[header].parameters.iter().zip(self.graph.jump_arguments(body));
         let increments: Values = steps.map(|(&own, &next)| self.increment(own, next)).collect::<Option<_>>()?;
@@ -34,6 +34,7 @@ impl Editor<'_> {
             let growth = self.before(Op::Binary(Binary::Mul), ty, &[trips, increment]);
             *value = self.before(Op::Binary(Binary::Add), ty, &[*value, growth]);
         }
+        self.poll().into_iter().for_each(|poll| self.graph[poll].op = Op::Checkpoint);
         self.graph[preheader].terminator = Terminator::Jump(header, values);
         self.graph[header].terminator = Terminator::Jump(exit, Values::new());
         (self.graph[header].loop_site, self.graph[header].frequency) = (None, self.graph[preheader].frequency);

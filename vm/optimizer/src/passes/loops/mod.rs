@@ -7,6 +7,7 @@ mod hoist;
 mod lanes;
 mod narrow;
 mod peel;
+mod polls;
 mod ranges;
 mod unroll;
 mod vectorize;
@@ -130,10 +131,10 @@ pub(super) fn optimize(vm: &dyn Vm, options: &Options, graph: &mut Graph) -> Pro
             if is_finite {
                 editor.bound_counter(&counter);
             }
-            if let Some(poll) = poll.filter(|_| is_finite && options.runs(Pass::EliminatePolls)) {
-                editor.graph[poll].op = Op::Checkpoint;
+            if is_finite && options.runs(Pass::EliminatePolls) {
+                has_changed |= editor.may_reshape && editor.skip_if_empty(&counter).is_some()
+                    || poll.is_some_and(|poll| editor.drop_poll(poll, &counter, allows(Reason::LongLoop)));
             }
-            has_changed |= is_finite && editor.may_reshape && editor.skip_if_empty(&counter).is_some();
         }
         has_changed
     });

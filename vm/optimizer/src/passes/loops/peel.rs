@@ -6,7 +6,9 @@ use crate::ir::*;
 
 /// The instructions that the copies may hold.
 const PEELED_BUDGET: usize = 150;
+/// For unswitching, those that both versions keep, and all.
 const UNSWITCHED_BUDGET: usize = 100;
+const LARGEST_UNSWITCHED: usize = 1000;
 const WHOLE_BUDGET: usize = 256;
 const MOST_WHOLE_TRIPS: i64 = 16;
 /// A loop with fewer iterations, or that runs less often for each entry into the method, is not worth copying.
@@ -83,10 +85,13 @@ impl Editor<'_> {
             }
             _ => None,
         });
-        let Some((block, condition, arms)) = { branches }.next() else { return false };
-        if !self.is_worth_copying() || !self.has_room_for(1, UNSWITCHED_BUDGET) {
+        let adds_little = |arms: [BlockId; 2]| {
+            self.size_of(|block| !arms.iter().any(|&arm| self.cfg.dominates(arm, block))) <= UNSWITCHED_BUDGET
+        };
+        if !self.is_worth_copying() || !self.can_copy() || self.size() > LARGEST_UNSWITCHED {
             return false;
         }
+        let Some((block, condition, arms)) = { branches }.find(|branch| adds_little(branch.2)) else { return false };
         let (header, preheader, cfg) = (self.shape.header, self.shape.preheader, self.cfg);
         let likelihood = (self.graph[arms[0]].frequency / self.graph[block].frequency).clamp(0.001, 0.999);
         let (original, copies) = self.duplicate(1);

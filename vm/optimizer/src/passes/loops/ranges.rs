@@ -195,7 +195,7 @@ impl Editor<'_> {
         self.require(!if is_high { Condition::less(edge, value) } else { Condition::less(value, edge) }, reason);
     }
 
-    fn require(&mut self, Condition { test, left, right }: Condition, reason: Reason) {
+    pub(super) fn require(&mut self, Condition { test, left, right }: Condition, reason: Reason) {
         let guard = self.before(Op::Guard(test, Failure { reason, site: self.site }), Type::Void, &[left, right]);
         self.graph[guard].state = self.entry_state;
     }

@@ -20,7 +20,8 @@ impl Editor<'_> {
         // Once the poll between them has gone, the copies' locked regions can be joined.
         let locks = nodes.clone().any(|node| node.op == Op::MonitorEnter && self.is_invariant(node.args[0]));
         let is_simple = nodes.all(|node| match node.op {
-            Op::Poll | Op::MonitorEnter | Op::MonitorExit => locks,
+            Op::Poll => locks || self.is_tight(),
+            Op::MonitorEnter | Op::MonitorExit => locks,
             op => node.state.is_none() || matches!(op, Op::Guard(..)),
         });
         let is_straight = shape.blocks.len() == 1 + usize::from(matches!(counter.test, Place::Branch(_)));
@@ -45,8 +46,10 @@ impl Editor<'_> {
         let (entries, frequency) = (self.graph[preheader].frequency, self.graph[old_header].frequency);
         let end = self.end_of_main_loop(counter, count);
         let (original, copies) = self.duplicate(count);
-        let header = self.add_funnel(frequency / count as f32, old_header);
-        let mut next = header;
+        let rounds = frequency / count as f32;
+        let [entry, rest] = [(); 2].map(|()| self.add_funnel(entries, old_header));
+        let latch = self.add_funnel(rounds, old_header);
+        let mut next = latch;
         for (number, copy) in copies.iter().enumerate().rev() {
             self.straighten(copy, next);
             self.drop_test(counter, copy);
@@ -58,21 +61,29 @@ impl Editor<'_> {
             next = copy.block(old_header);
         }
         original.scale(self.graph, |_| entries * count as f32 / 2.0 / frequency);
-        self.redirect(preheader, header);
+        self.redirect(preheader, entry);
 
+        let header = self.add_funnel(rounds, next);
+        self.graph[header].loop_site = Some(self.site);
+        // With the test at its end, a round takes one jump less.
+        self.test_for_room(entry, counter, end, [(entries, header), (0.1 * entries, rest)]);
+        self.test_for_room(latch, counter, end, [(rounds, header), (entries, rest)]);
+        true
+    }
+
+    /// Makes a funnel lead to the first target while the counter is short of `end`, and else to the second.
+    fn test_for_room(&mut self, funnel: BlockId, counter: &Counter, end: Value, targets: [(f32, BlockId); 2]) {
         let graph = &mut *self.graph;
-        let parameters = Values::from_slice(&graph[header].parameters);
-        let index = graph[old_header].parameters.iter().position(|&each| each == counter.parameter);
+        let parameters = Values::from_slice(&graph[funnel].parameters);
+        let index = graph[self.shape.header].parameters.iter().position(|&each| each == counter.parameter);
         let position = parameters[index.expect("the counter is a parameter")];
         let has_room = if counter.step > 0 { Condition::less(position, end) } else { Condition::less(end, position) };
-        let arms = [(frequency / count as f32, next), (entries, old_header)].map(|(frequency, target)| {
+        let arms = targets.map(|(frequency, target)| {
             let arm = graph.add_block(frequency);
             graph[arm].terminator = Terminator::Jump(target, parameters.clone());
             arm
         });
-        graph[header].loop_site = Some(self.site);
-        graph[header].terminator = Terminator::Branch(has_room, arms);
-        true
+        graph[funnel].terminator = Terminator::Branch(has_room, arms);
     }
 
     fn drop_test(&mut self, counter: &Counter, copy: &Version) {

@@ -7,7 +7,7 @@ use merapi_classfile::Kind;
 use rustc_hash::FxHashMap;
 
 use super::Editor;
-use super::counted::{Counter, Place};
+use super::counted::{Counter, Place, split_sum};
 use super::lanes::Builder;
 use crate::ir::*;
 
@@ -67,10 +67,9 @@ struct Arrival {
 type Hazard = (usize, usize, i32);
 
 /// `value` as something plus a small constant.
-fn split_sum(graph: &Graph, value: Value) -> (Value, i32) {
-    let Node { op, args, .. } = &graph[value];
-    let constant = (*op == Op::Binary(Binary::Add)).then(|| i16::try_from(graph.integer(args[1])?).ok()).flatten();
-    constant.map_or((value, 0), |constant| (args[0], constant.into()))
+fn split_small_sum(graph: &Graph, value: Value) -> (Value, i32) {
+    let (base, constant) = split_sum(graph, value);
+    i16::try_from(constant).map_or((value, 0), |constant| (base, constant.into()))
 }
 
 impl Editor<'_> {
@@ -78,6 +77,10 @@ impl Editor<'_> {
     fn flatten(&mut self, counter: &Counter, block: BlockId, is_sure: bool, body: &mut Body) -> Option<Arrival> {
         for &value in self.graph[block].nodes.iter().filter(|&&value| counter.test != Place::Guard(block, value)) {
             let op = self.graph[value].op;
+            // Even the longest kernel takes only about as long as copying its arrays.
+            if op == Op::Poll && counter.is_surely_finite(self.graph) {
+                continue;
+            }
             // Nothing collects during a kernel.
             (op.is_pure() || op == Op::KeepAlive || is_sure && matches!(op, Op::Load(_) | Op::Store(_)))
                 .then(|| body.nodes.push(value))?;
@@ -145,7 +148,7 @@ impl Editor<'_> {
             let unit = if is_in_bytes { kind.size() as i64 } else { 1 };
             let stride = self.stride(body, args[1], DEEPEST_INDEX).filter(|stride| stride.abs() == unit)?.signum();
             (std::mem::replace(&mut body.direction, stride) != -stride).then_some(())?;
-            let (base, constant) = if is_raw { (args[1], 0) } else { split_sum(self.graph, args[1]) };
+            let (base, constant) = if is_raw { (args[1], 0) } else { split_small_sum(self.graph, args[1]) };
             let known = body
                 .streams
                 .iter()
@@ -273,7 +276,7 @@ impl Editor<'_> {
         let next_values = self.flatten(counter, header, true, &mut body).filter(|end| end.target == header)?.args;
         let (parameters, mut reduced) = (self.graph[header].parameters.clone(), Vec::new());
         for (index, (&parameter, &next)) in parameters.iter().zip(&next_values).enumerate() {
-            match split_sum(self.graph, next) {
+            match split_small_sum(self.graph, next) {
                 _ if parameter == counter.parameter => body.inductions.push((parameter, counter.step)),
                 (base, step) if base == parameter && self.graph[next].ty == Type::Int => {
                     body.inductions.push((parameter, step.into()))
