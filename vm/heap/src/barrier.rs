@@ -80,10 +80,15 @@ pub(crate) fn card_of(address: usize) -> usize {
     CARD_TABLE.start + (address >> CARD_SHIFT)
 }
 
+#[inline(always)]
+pub(crate) fn card(address: usize) -> &'static AtomicU8 {
+    // SAFETY: the card table covers every address of the heap.
+    unsafe { AtomicU8::from_ptr(card_of(address) as *mut u8) }
+}
+
 #[inline]
 pub(crate) fn dirty_card(address: usize) {
-    // SAFETY: the card table covers every address of the heap.
-    unsafe { AtomicU8::from_ptr(card_of(address) as *mut u8) }.store(CARD_DIRTY, Ordering::Relaxed);
+    card(address).store(CARD_DIRTY, Ordering::Relaxed);
 }
 
 #[inline]

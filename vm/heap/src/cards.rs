@@ -7,18 +7,12 @@ use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use merapi_layout::address_map::{CARD_SHIFT, HEAP_START};
 
-use crate::barrier::card_of;
+use crate::barrier::{card, card_of};
 use crate::memory::{self, SideTable};
 
 pub(crate) const CARD_SIZE: usize = 1 << CARD_SHIFT;
 /// Clean cards are skipped this many bytes of heap at a time.
 const SKIP: usize = 64 * CARD_SIZE;
-
-#[inline(always)]
-fn card(address: usize) -> &'static AtomicU8 {
-    // SAFETY: the card table covers every address of the heap.
-    unsafe { AtomicU8::from_ptr(card_of(address) as *mut u8) }
-}
 
 #[inline(always)]
 pub(crate) fn is_dirty(address: usize) -> bool {

@@ -8,6 +8,8 @@ use crate::SpaceUsage;
 use crate::memory::{self, HUGE_PAGE_SIZE};
 use crate::object::Object;
 
+const POPULATION_STEP: usize = 128 << 10;
+
 /// A word that threads contend for, kept apart from those that they only read. Processors fetch cache lines in pairs.
 #[repr(align(128))]
 struct Contended(AtomicUsize);
@@ -69,7 +71,18 @@ impl Space {
         let end = self.start + capacity;
         let advance = |top: usize| (top + needed <= end).then(|| end.min(top + wanted));
         let start = self.top.0.fetch_update(Acquire, Relaxed, advance).ok()?;
-        Some(start..end.min(start + wanted))
+        let taken = start..end.min(start + wanted);
+        if start < self.start + HUGE_PAGE_SIZE && taken.end > self.touched.load(Relaxed) {
+            self.populate_small_pages(taken.clone());
+        }
+        Some(taken)
+    }
+
+    /// A space starts with small pages, which are cheaper to fault in several at a time.
+    #[cold]
+    fn populate_small_pages(&self, taken: Range<usize>) {
+        let [start, end] = [taken.start, taken.end].map(|address| address.next_multiple_of(POPULATION_STEP));
+        memory::populate(start..end.min(self.start + HUGE_PAGE_SIZE.min(self.max)));
     }
 
     /// Zeroes what [`Self::take`] has just returned.
