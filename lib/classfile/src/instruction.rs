@@ -397,6 +397,18 @@ impl<'a> Instruction<'a> {
         })
     }
 
+    /// The entry of the constant pool that it names.
+    #[inline]
+    pub fn pool_index(&self) -> Option<u16> {
+        use Instruction::*;
+        match *self {
+            Ldc(index) | Ldc2(index) | CheckCast(index) | InstanceOf(index) | Invoke(_, index) => Some(index),
+            New(index) | NewReferenceArray(index) | NewMultiArray(index, _) => Some(index),
+            GetField(index) | PutField(index) | GetStatic(index) | PutStatic(index) => Some(index),
+            _ => None,
+        }
+    }
+
     /// Whether execution can go on with the next instruction. After a `jsr` it does so only through a `ret`.
     #[inline]
     pub fn falls_through(&self) -> bool {

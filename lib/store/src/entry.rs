@@ -19,8 +19,8 @@ const MAGIC: &[u8] = b"Merapi\0cache";
 const ALIGNMENT: usize = 4;
 pub(crate) const UNFINISHED_PREFIX: &str = ".unfinished-";
 
-/// Some bytes of an entry, aligned to four.
-#[derive(Clone, Copy, PartialEq, Eq, Debug, Pod, Zeroable, Serialize, Deserialize)]
+/// Some bytes of an entry, aligned to four. Pieces are ordered as they lie in the file.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug, Pod, Zeroable, Serialize, Deserialize)]
 #[repr(C)]
 pub struct Piece {
     offset: u32,

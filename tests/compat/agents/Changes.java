@@ -17,6 +17,7 @@ import java.nio.charset.StandardCharsets;
 import java.security.ProtectionDomain;
 import java.util.Arrays;
 import java.util.List;
+import java.util.concurrent.FutureTask;
 import java.util.function.Supplier;
 
 /** A Java agent that changes its own program. With a jar as its argument, it attaches once that program is hot. */
@@ -159,6 +160,14 @@ public class Changes {
         return seen;
     }
 
+    /** Is slow enough to stay in the code that it started in. */
+    static int watch(Subject subject, int turns) throws InterruptedException {
+        for (int turn = 1; turn < turns && subject.getter() == 1; turn++) {
+            Thread.sleep(10);
+        }
+        return subject.getter();
+    }
+
     static void whileAnotherThreadSpins() throws Throwable {
         Thread spinner = new Thread(() -> System.out.println("the spinner saw " + spin(new Subject())));
         spinner.start();
@@ -170,12 +179,18 @@ public class Changes {
 
     public static void main(String[] args) throws Throwable {
         show();
+        for (int i = 0; i < HOT / 10; i++) {
+            watch(new Subject(), 1);
+        }
+        FutureTask<Integer> watcher = new FutureTask<>(() -> watch(new Subject(), 3000));
+        new Thread(watcher).start();
         if (args.length > 0) {
             VirtualMachine own = VirtualMachine.attach(Long.toString(ProcessHandle.current().pid()));
             own.loadAgent(args[0], "attached");
             own.detach();
         }
         whileAnotherThreadSpins();
+        System.out.println("the watcher saw " + watcher.get());
         show();
 
         ClassFileTransformer renewing = replacing("Changes$", "-old", "-new");

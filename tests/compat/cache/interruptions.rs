@@ -1,11 +1,13 @@
-//! Saving that fails or is cut short.
+//! Saving that fails, is cut short, or races with the program.
 
 use std::path::Path;
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
-use super::{COMMON_OPTIONS, Run, SECRET, Site, expected};
-use crate::harness::{JDK, command};
+use zip::CompressionMethod::Stored;
+
+use super::{CLASSES, COMMON_OPTIONS, Run, SECRET, Site, expected};
+use crate::harness::{JDK, command, merapi, write_jar};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -76,4 +78,18 @@ fn a_full_disk_loses_only_what_could_not_be_saved() {
     let runs = [(); 3].map(|()| run_within(1000, &[]));
     assert!(runs[2].log.contains("Could not write") && !runs[2].is_cold() && !runs[2].has_boot_image());
     assert!(site.entries().iter().all(|file| is_finished(file)));
+}
+
+#[test]
+fn code_of_a_class_that_was_loaded_during_saving_is_not_given_to_another() {
+    let site = Site::new();
+    // Reading this jar makes saving take a while.
+    let names: Vec<_> = (0..20_000).map(|number| number.to_string()).collect();
+    write_jar(&site.path("long.jar"), Stored, &names.iter().map(|name| (&**name, &b""[..])).collect::<Vec<_>>());
+    let class_path = std::env::join_paths([&*CLASSES, &site.path("long.jar")]).unwrap();
+    for round in 1..=5 {
+        let mut java = merapi();
+        java.env("MERAPI_CACHE", site.path("cache")).arg("-cp").arg(&class_path).args(["Restless", &round.to_string()]);
+        assert_eq!(Run::of(java).stdout, "done\n", "in round {round}");
+    }
 }

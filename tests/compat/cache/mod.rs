@@ -21,8 +21,9 @@ const COMMON_OPTIONS: [&str; 3] = ["-Xlog:aot:stderr", "-cp", "main:extra:a.jar:
 /// Longer than the time for which the cache distrusts a changed jar.
 const SETTLING_TIME: Duration = Duration::from_millis(2200);
 
-static CLASSES: LazyLock<PathBuf> =
-    LazyLock::new(|| compile_java("cache", &["Subject.java", "Opener.java", "Library.java", "Swapper.java"]));
+static CLASSES: LazyLock<PathBuf> = LazyLock::new(|| {
+    compile_java("cache", &["Subject.java", "Opener.java", "Library.java", "Swapper.java", "Restless.java"])
+});
 
 fn class(name: &str) -> Vec<u8> {
     fs::read(CLASSES.join(format!("{name}.class"))).unwrap()
@@ -62,6 +63,10 @@ impl Run {
         self.count(r"Code: (\d+) of")
     }
 
+    fn restored_baseline(&self) -> u32 {
+        self.count(r"Baseline code: (\d+) of")
+    }
+
     fn has_boot_image(&self) -> bool {
         self.log.contains("Using a boot image")
     }
@@ -74,6 +79,7 @@ impl Run {
     fn is_cold(&self) -> bool {
         self.count(r"Classes: (\d+) of") == 0
             && self.installed() == 0
+            && self.restored_baseline() == 0
             && !self.has_boot_image()
             && !self.has_boot_layer()
     }
@@ -103,7 +109,11 @@ impl Site {
         let is_warm = |_| {
             let run = site.run(&["-Dlinger=500"], &[]);
             assert_eq!(run.stdout, expected(4, 3, 100));
-            run.installed() > 0 && run.unread() == 1 && run.has_boot_image() && run.has_boot_layer()
+            run.installed() > 0
+                && run.restored_baseline() > 0
+                && run.unread() == 1
+                && run.has_boot_image()
+                && run.has_boot_layer()
         };
         assert!((0..20).any(is_warm), "the cache is never used");
         site
@@ -154,6 +164,7 @@ fn the_diagnostic_mode_derives_the_boot_image_and_code_again() {
     assert_eq!(run.stdout, expected(4, 3, 100));
     assert!(run.log.contains("Verified a boot image") && run.log.contains("verified and installed"), "{}", run.log);
     assert!(run.installed() > 0 && run.log.contains("Verified a boot layer"), "{}", run.log);
+    assert!(run.restored_baseline() > 0, "{}", run.log);
 }
 
 #[test]

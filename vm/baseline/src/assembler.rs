@@ -38,6 +38,16 @@ impl Reg {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Reference {
+    /// The address of a place in the code itself.
+    Inward,
+    /// The distance to other code.
+    Outward,
+    /// The address of a [`Mem`] that has no base.
+    Data,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Operand {
     Reg(Reg),
@@ -166,8 +176,10 @@ pub trait Assembler {
     fn size(&self) -> usize;
     /// Where a bound label lies in the finished code.
     fn offset_of(&self, label: Label) -> u32;
-    /// Writes the finished code to `destination`, which is where it will run.
-    fn finish(&self, destination: &mut [u8]);
+    /// Writes the finished code, as it must be to run at `address`.
+    fn finish(&self, destination: &mut [u8], address: u32);
+    /// The offset of each four bytes of the finished code that depend on where something lies. Constants are left out.
+    fn references(&self) -> impl Iterator<Item = (u32, Reference)>;
 
     fn jump(&mut self, target: Label);
     /// Jumps to the address that `target` is, or holds in a whole word.

@@ -26,14 +26,12 @@ mod templates;
 mod tiering;
 mod x64;
 
-pub use compiler::compile;
+pub use compiler::{compile, saved};
 pub use deoptimization::{Continuation, FrameImage, can_rebuild, rebuild_frames};
 pub use entries::{reset_entry, set_entry};
 use merapi_classfile::Kind;
 use merapi_runtime::ClassRef;
-pub use stubs::{
-    StubKind, interface_miss_stub, make_stub, preserving_poll_stub, runtime_stub, saved_float_register, saved_register,
-};
+pub use stubs::{StubKind, interface_miss_stub, make_stub, runtime_stub};
 pub use tiering::{Decision, Level, Tiering, set_tiering};
 use x64 as target;
 

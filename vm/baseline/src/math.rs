@@ -11,7 +11,7 @@ use merapi_layout::intrinsic::Intrinsic;
 use merapi_runtime::Method;
 
 /// The address of the C function of that name, which for these arguments takes the Java convention too.
-pub fn from_c_library(name: &CStr) -> usize {
+fn from_c_library(name: &CStr) -> usize {
     // SAFETY: both names are C strings, and the library stays open.
     let function = unsafe { libc::dlsym(libc::dlopen(c"libm.so.6".as_ptr(), libc::RTLD_LAZY), name.as_ptr()) };
     if function.is_null() {
@@ -20,7 +20,7 @@ pub fn from_c_library(name: &CStr) -> usize {
     function as usize
 }
 
-pub extern "C" fn power(base: f64, exponent: f64) -> f64 {
+extern "C" fn power(base: f64, exponent: f64) -> f64 {
     type Pow = extern "C" fn(f64, f64) -> f64;
     // SAFETY: that is the function's signature.
     static POW: LazyLock<Pow> = LazyLock::new(|| unsafe { std::mem::transmute::<usize, Pow>(from_c_library(c"pow")) });
@@ -35,7 +35,7 @@ pub extern "C" fn power(base: f64, exponent: f64) -> f64 {
 }
 
 /// The GNU library's can be two units off.
-pub extern "C" fn log10(number: f64) -> f64 {
+extern "C" fn log10(number: f64) -> f64 {
     libm::log10(number)
 }
 
@@ -43,12 +43,16 @@ pub fn is_replaced(method: &Method) -> bool {
     matches!(method.intrinsic(), Some(Intrinsic::Elementary | Intrinsic::Pow | Intrinsic::Fma))
 }
 
+/// The function that every level calls for the method of `Math` with this name.
+pub fn function_named(name: &[u8]) -> usize {
+    match name {
+        b"pow" => power as *const () as usize,
+        b"log10" => log10 as *const () as usize,
+        _ => from_c_library(&std::ffi::CString::new(name).expect("a name holds no zero")),
+    }
+}
+
 /// The entry of a method that [`is_replaced`].
 pub(crate) fn function_for(method: &Method) -> usize {
-    match method.intrinsic() {
-        Some(Intrinsic::Pow) => power as *const () as usize,
-        Some(Intrinsic::Fma) if method.result_kind() == Kind::Float => from_c_library(c"fmaf"),
-        _ if method.name() == b"log10" => log10 as *const () as usize,
-        _ => from_c_library(&std::ffi::CString::new(method.name()).expect("a name holds no zero")),
-    }
+    function_named(if method.result_kind() == Kind::Float { b"fmaf" } else { method.name() })
 }

@@ -19,12 +19,11 @@ use crate::templates::{heap, is_dispatched};
 
 pub struct Profile {
     /// The bci of each counter, in ascending order. A branch has two, a switch one for each case and then one for its
-    /// default, and a call that is never dispatched one.
+    /// default.
     counter_bcis: MetaSlice<u16>,
     counters: MetaSlice<AtomicU32>,
     types: MetaSlice<TypeRecord>,
     handlers: MetaSlice<HandlerRecord>,
-    pub(crate) invocations: AtomicU32,
 }
 
 #[derive(Default)]
@@ -43,7 +42,7 @@ pub(crate) struct TypeRecord {
     pub null_seen: AtomicBool,
 }
 
-struct HandlerRecord {
+pub(crate) struct HandlerRecord {
     bci: u16,
     entered: AtomicBool,
 }
@@ -55,6 +54,8 @@ pub struct Types {
     pub classes: SmallVec<[(ClassRef, u32); 2]>,
     /// How often it saw any other class, or made a call that needs no dispatch.
     pub other: u32,
+    /// Whether the second class is so rare that it probably belongs to a phase that is over.
+    pub is_second_outdated: bool,
     pub null_seen: bool,
 }
 
@@ -64,7 +65,6 @@ type TypeCounts = ([(u32, u32); 2], u32, bool);
 /// A profile's counts, with classes as their addresses.
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct Snapshot {
-    invocations: u32,
     counters: Vec<u32>,
     types: Vec<TypeCounts>,
     handlers: Vec<bool>,
@@ -73,13 +73,16 @@ pub struct Snapshot {
 /// Counts that are carried from run to run are scaled down to this, so that they neither wrap nor drown out new ones.
 const MAX_CARRIED_COUNT: u32 = 1 << 16;
 
+/// How many times commoner one class must be for the other to count as outdated. A rare class is seldom seen first.
+const RATIO_TO_EARLIER_CLASS: u32 = 50;
+const RATIO_TO_LATER_CLASS: u32 = 400;
+
 impl Profile {
     pub fn snapshot(&self) -> Snapshot {
         let row = |row: &TypeRow| (row.class.load().map_or(0, Meta::address), row.count.load(Relaxed));
         let record =
             |it: &TypeRecord| (it.rows.each_ref().map(row), it.other.load(Relaxed), it.null_seen.load(Relaxed));
         Snapshot {
-            invocations: self.invocations(),
             counters: self.counters.iter().map(|counter| counter.load(Relaxed)).collect(),
             types: self.types.iter().map(record).collect(),
             handlers: self.handlers.iter().map(|handler| handler.entered.load(Relaxed)).collect(),
@@ -88,13 +91,13 @@ impl Profile {
 
     /// Adds a snapshot of the same code to the body's profile. Classes that are not `loaded` are left out.
     pub fn absorb(body: BodyRef, snapshot: &Snapshot, loaded: impl Fn(u32) -> Option<ClassRef>) {
-        let profile = Self::of(body).unwrap_or_else(|| Self::create(body));
-        let largest = snapshot.counters.iter().copied().fold(snapshot.invocations, u32::max);
+        let profile = Self::ensure(body);
+        let of_types = snapshot.types.iter().flat_map(|&([first, second], other, _)| [first.1, second.1, other]);
+        let largest = snapshot.counters.iter().copied().chain(of_types).max().unwrap_or(0);
         let scale = largest.div_ceil(MAX_CARRIED_COUNT).max(1);
         let add = |counter: &AtomicU32, count: u32| {
             counter.store(counter.load(Relaxed).saturating_add(count.div_ceil(scale)), Relaxed)
         };
-        add(&profile.invocations, snapshot.invocations);
         profile.counters.iter().zip(&snapshot.counters).for_each(|(counter, &count)| add(counter, count));
         for (record, &(rows, other, null_seen)) in profile.types.iter().zip(&snapshot.types) {
             for (class, count) in rows
@@ -120,13 +123,23 @@ impl Profile {
         BodyData::existing(body)?.profile.load()
     }
 
-    pub(crate) fn create(body: BodyRef) -> Meta<Self> {
+    #[inline]
+    pub(crate) fn ensure(body: BodyRef) -> Meta<Self> {
+        Self::of(body).unwrap_or_else(|| Self::create(body))
+    }
+
+    /// All that level 3 code writes.
+    pub(crate) fn parts(&self) -> (&'static [AtomicU32], &'static [TypeRecord], &'static [HandlerRecord]) {
+        (self.counters.get(), self.types.get(), self.handlers.get())
+    }
+
+    fn create(body: BodyRef) -> Meta<Self> {
         use Instruction::*;
         let (mut counter_bcis, mut type_bcis) = (SmallVec::<[u16; 128]>::new(), SmallVec::<[u16; 128]>::new());
         scan::for_each_notable(body.bytecode(), |bci, instruction, _| match instruction {
             If(..) | IfInts(..) | IfNull(..) | IfReferences(..) => counter_bcis.extend_from_slice(&[bci as u16; 2]),
             Switch(switch) => counter_bcis.resize(counter_bcis.len() + switch.cases().len() + 1, bci as u16),
-            Invoke(kind, _) if !is_dispatched(kind) => counter_bcis.push(bci as u16),
+            Invoke(kind, _) if !is_dispatched(kind) => {}
             Invoke(..) | CheckCast(_) | InstanceOf(_) | ArrayStore(Kind::Reference) => type_bcis.push(bci as u16),
             _ => {}
         });
@@ -137,7 +150,6 @@ impl Profile {
             counters: arena.collect(counter_bcis.iter().map(|_| AtomicU32::new(0))),
             types: arena.collect(type_bcis.iter().map(|&bci| TypeRecord { bci, ..TypeRecord::default() })),
             handlers: arena.collect(handlers.map(|bci| HandlerRecord { bci, entered: AtomicBool::new(false) })),
-            invocations: AtomicU32::new(0),
         };
         BodyData::of(body).profile.publish(arena.put(profile))
     }
@@ -157,11 +169,6 @@ impl Profile {
         self.handlers.get().iter().find(|record| u32::from(record.bci) == bci).map(|record| &record.entered)
     }
 
-    /// How often the level 3 code was called.
-    pub fn invocations(&self) -> u32 {
-        self.invocations.load(Relaxed)
-    }
-
     /// How often a conditional branch was taken, and how often not.
     pub fn branch(&self, bci: u32) -> Option<(u32, u32)> {
         let [taken, not_taken] = self.counters_at(bci) else { return None };
@@ -171,14 +178,6 @@ impl Profile {
     /// How often a switch chose each case, and then its default.
     pub fn switch(&self, bci: u32) -> impl ExactSizeIterator<Item = u32> + use<> {
         self.counters_at(bci).iter().map(|counter| counter.load(Relaxed))
-    }
-
-    /// How often a call was made.
-    pub fn calls(&self, bci: u32) -> Option<u32> {
-        match self.types(bci) {
-            Some(types) => Some(types.classes.iter().fold(types.other, |sum, &(_, count)| sum.saturating_add(count))),
-            None => self.counters_at(bci).first().map(|counter| counter.load(Relaxed)),
-        }
     }
 
     pub fn types(&self, bci: u32) -> Option<Types> {
@@ -191,8 +190,15 @@ impl Profile {
                 _ => classes.push((class, count)),
             }
         }
+        let is_second_outdated = matches!(classes[..], [(_, earlier), (_, later)]
+            if earlier < later / RATIO_TO_EARLIER_CLASS || later < earlier / RATIO_TO_LATER_CLASS);
         classes.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
-        Some(Types { classes, other: record.other.load(Relaxed), null_seen: record.null_seen.load(Relaxed) })
+        Some(Types {
+            classes,
+            is_second_outdated,
+            other: record.other.load(Relaxed),
+            null_seen: record.null_seen.load(Relaxed),
+        })
     }
 
     /// Whether the handler that starts at `bci` has caught anything.

@@ -13,7 +13,7 @@ use merapi_runtime::frames::{Activation, Frame, FrameFormat};
 use merapi_runtime::{MethodRef, Thread};
 
 use crate::assembler::Size::{U32, Word};
-use crate::assembler::{Assembler, FloatReg, Label, Mem, Reg, offset};
+use crate::assembler::{Assembler, FloatReg, Label, Mem, offset};
 use crate::convention::{Location, place_integers};
 use crate::target::{
     ARGUMENTS, CALL_SCRATCH, FLOAT_ARGUMENTS, FP, LINK, METHOD, Masm, RESULT, SCRATCH, SP, STACK_ARGUMENTS_OFFSET,
@@ -26,14 +26,12 @@ use crate::{frame, profile, symbols, tiering};
 pub enum StubKind {
     /// Called in the Java convention.
     Plain,
-    /// Restores every register, and so returns no value. See [`saved_register`].
+    /// Restores every register, and so returns no value.
     PreserveAll,
-    /// Takes the place of a return address. Its function gets the bits of both result registers, must first store the
-    /// original return address in the stub's frame, and must leave through the thread's `resume`.
-    AfterReturn,
 }
 
 /// Frameless routines that templates call. Each keeps the allocatable registers.
+#[derive(Hash)]
 pub struct Helpers {
     /// Fails unless the class in the first scratch register is a subtype of that in the second.
     pub subtype: u32,
@@ -45,11 +43,11 @@ pub struct Helpers {
     pub select_interface_method: u32,
 }
 
+#[derive(Hash)]
 pub struct Stubs {
     pub helpers: Helpers,
     follow_resume: u32,
     runtime: Vec<u32>,
-    preserving_poll: u32,
     /// Resolves the link of the instruction that calls it.
     pub resolve_current: u32,
     pub poll_or_countdown: u32,
@@ -59,6 +57,9 @@ pub struct Stubs {
     /// The entries of [`profile::record_class`].
     pub record_receiver: u32,
     pub record_class: u32,
+    /// They jump to functions whose addresses differ from run to run.
+    pub float_remainder: u32,
+    pub double_remainder: u32,
 }
 
 static STUBS: OnceLock<Stubs> = OnceLock::new();
@@ -96,7 +97,7 @@ impl FrameFormat for Transparent {
 /// `address` starts `asm.size()` executable bytes that the caller owns and no thread runs yet.
 pub unsafe fn write_code(asm: &Masm, address: usize) {
     // SAFETY: the caller's contract.
-    asm.finish(unsafe { std::slice::from_raw_parts_mut(address as *mut u8, asm.size()) });
+    asm.finish(unsafe { std::slice::from_raw_parts_mut(address as *mut u8, asm.size()) }, address as u32);
 }
 
 /// Puts code in the code cache for good, and returns its address.
@@ -182,30 +183,30 @@ impl Stubs {
         });
 
         let mut asm = Masm::with_capacity(2048);
-        let mut emit = |function: Function, kind| {
+        let mut emit = |function: Function| {
             asm.align_entry();
             let start = asm.here();
-            port::runtime_stub(&mut asm, function as usize, kind, follow_resume);
+            port::runtime_stub(&mut asm, function as usize, StubKind::Plain, follow_resume);
             start
         };
-        let runtime: Vec<Label> =
-            RuntimeCall::ALL.iter().map(|&call| emit(calls::function(call), StubKind::Plain)).collect();
-        let preserving_poll = emit(calls::function(RuntimeCall::Poll), StubKind::PreserveAll);
-        let resolve_current = emit(frame::resolve_current, StubKind::Plain);
-        let check_large_frame = emit(frame::check_large_frame, StubKind::Plain);
-        let poll_or_countdown = emit(tiering::poll_or_countdown, StubKind::Plain);
+        let runtime: Vec<Label> = RuntimeCall::ALL.iter().map(|&call| emit(calls::function(call))).collect();
+        let resolve_current = emit(frame::resolve_current);
+        let check_large_frame = emit(frame::check_large_frame);
+        let poll_or_countdown = emit(tiering::poll_or_countdown);
         let start = install(&asm, &Transparent, || "stub runtime call".to_owned());
         let address = |label| start + asm.offset_of(label);
         let mut recorder = Masm::with_capacity(128);
         let in_scratch = profile::record_class(&mut recorder, address(runtime[RuntimeCall::ThrowNullPointer as usize]));
         let record_receiver = install(&recorder, &Transparent, || "stub record class".to_owned());
+        let jump_to = |call| stub("remainder", &Transparent, |asm| asm.jump_to(symbols::leaf(call)));
         Self {
+            float_remainder: jump_to(LeafCall::FloatRemainder),
+            double_remainder: jump_to(LeafCall::DoubleRemainder),
             record_receiver,
             record_class: record_receiver + recorder.offset_of(in_scratch),
             helpers,
             follow_resume,
             runtime: runtime.into_iter().map(address).collect(),
-            preserving_poll: address(preserving_poll),
             resolve_current: address(resolve_current),
             poll_or_countdown: address(poll_or_countdown),
             check_large_frame: address(check_large_frame),
@@ -232,11 +233,6 @@ pub fn runtime_stub(call: RuntimeCall) -> usize {
     stubs().runtime(call) as usize
 }
 
-/// Like the stub of [`RuntimeCall::Poll`], but it preserves every register.
-pub fn preserving_poll_stub() -> usize {
-    stubs().preserving_poll as usize
-}
-
 /// Makes a stub that is called in the place of an interface method, with the selector in the thread's first scratch
 /// word. It goes on to the method that the receiver selects.
 pub fn interface_miss_stub() -> usize {
@@ -252,14 +248,4 @@ pub fn interface_miss_stub() -> usize {
 pub fn make_stub(function: Function, kind: StubKind) -> usize {
     let resume = stubs().follow_resume;
     stub("runtime call", &Transparent, |asm| port::runtime_stub(asm, function as usize, kind, resume)) as usize
-}
-
-/// Where the [`StubKind::PreserveAll`] stub whose frame is at `stub_fp` keeps the integer register with this number.
-pub fn saved_register(stub_fp: usize, number: u8) -> *mut u64 {
-    stub_fp.wrapping_add_signed(port::saved_register_offset(Reg(number)) as isize) as *mut u64
-}
-
-/// As [`saved_register`], for the 128 bits of a floating-point register.
-pub fn saved_float_register(stub_fp: usize, number: u8) -> *mut u64 {
-    stub_fp.wrapping_add_signed(port::saved_float_offset(FloatReg(number)) as isize) as *mut u64
 }

@@ -1,5 +1,6 @@
 //! Every address outside its own blob that a method's baseline code embeds comes from here or from
-//! [`Stubs`](crate::stubs::Stubs).
+//! [`Stubs`](crate::stubs::Stubs). One that is not in the class space must be used as a [`Mem`], so that saved code can
+//! be relocated.
 
 use merapi_layout::call::LeafCall;
 use merapi_layout::link::Link;

@@ -44,6 +44,12 @@ struct Learnt {
     unsaved: usize,
 }
 
+impl Learnt {
+    fn forget_placement(&mut self, class: ClassRef) {
+        self.unsaved = self.unsaved.saturating_sub(self.placements.remove(&class.address()).is_some().into());
+    }
+}
+
 #[derive(Default)]
 struct Classes {
     entry: Option<&'static Entry>,
@@ -160,6 +166,10 @@ impl Archive for Classes {
         }
     }
 
+    fn withdrawn(&self, class: ClassRef) {
+        self.learnt.lock().forget_placement(class);
+    }
+
     fn is_well_formed(&self, content: Key) -> bool {
         !is_verifying() && self.well_formed.get(content).is_some()
     }
@@ -199,7 +209,7 @@ impl Listener for Classes {
     fn classes_unloading(&self, _: &Stopped, classes: &[ClassRef]) {
         let mut learnt = self.learnt.lock();
         for class in classes {
-            learnt.unsaved = learnt.unsaved.saturating_sub(learnt.placements.remove(&class.address()).is_some().into());
+            learnt.forget_placement(*class);
             learnt.well_formed.remove(&class.address());
             learnt.verified.remove(&class.key());
         }

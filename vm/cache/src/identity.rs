@@ -65,16 +65,8 @@ fn image_stamp() -> Result<Stamp, String> {
 
 /// Whether the VM is part of Merapi's `java`, and not a library in some other program.
 pub(crate) fn is_in_executable() -> bool {
-    let base = |address: usize| {
-        // SAFETY: zero is a valid `Dl_info`, which the call fills in.
-        unsafe {
-            let mut found: libc::Dl_info = std::mem::zeroed();
-            libc::dladdr(address as _, &mut found);
-            found.dli_fbase
-        }
-    };
     // SAFETY: the call has no preconditions.
-    base(unsafe { libc::getauxval(libc::AT_ENTRY) } as usize) == base(is_in_executable as *const () as usize)
+    merapi_runtime::is_in_vm(unsafe { libc::getauxval(libc::AT_ENTRY) } as usize)
 }
 
 fn of_build() -> Result<Key, String> {

@@ -146,6 +146,11 @@ pub fn is_recording() -> bool {
     CACHE.get().is_some_and(|cache| matches!(cache.destination, Destination::Folder(_) | Destination::File(_)))
 }
 
+/// Whether that includes what is too dear for a program that may never run again.
+pub fn is_recording_all() -> bool {
+    is_recording() && !cache().is_first_run
+}
+
 /// The program's entry from an earlier run. Each class that it knows has the same address in this run as in that one.
 #[inline]
 pub fn entry() -> Option<&'static Entry> {

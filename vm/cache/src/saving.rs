@@ -29,7 +29,7 @@ pub trait Participant: Sync {
     fn has_news(&self) -> bool;
 
     /// Writes all of its sections, with what it still wants of the [old entry](crate::entry). No safepoint happens
-    /// during one save, so every participant sees the same classes alive.
+    /// during one save, so no class is unloaded, but new ones may be loaded.
     fn save(&self, thread: &Thread, builder: &mut Builder);
 }
 
@@ -134,7 +134,9 @@ fn complete_file(path: &Path) -> io::Result<()> {
 
 fn save(thread: &Thread) {
     let (cache, participants) = (crate::cache(), PARTICIPANTS.lock());
-    let fill = |builder: &mut Builder| participants.iter().for_each(|participant| participant.save(thread, builder));
+    // Other threads go on loading classes. The placements were added first and so come last, to cover every class that
+    // another section names.
+    let fill = |builder: &mut Builder| participants.iter().rev().for_each(|it| it.save(thread, builder));
     match &cache.destination {
         Destination::Nowhere | Destination::Completion(_) => return,
         Destination::File(path) => write_file(path, &fill),

@@ -42,7 +42,7 @@ pub fn install() {
             libc::sigaction(signal, std::ptr::null(), &raw mut previous);
             previous.sa_sigaction
         };
-        if [libc::SIG_DFL, libc::SIG_IGN].contains(&previous) || merapi_natives::is_in_vm(previous) {
+        if [libc::SIG_DFL, libc::SIG_IGN].contains(&previous) || merapi_runtime::is_in_vm(previous) {
             catch(signal);
         }
     }

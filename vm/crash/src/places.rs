@@ -3,8 +3,8 @@
 use std::ffi::{CStr, c_char, c_void};
 
 use merapi_layout::address_map::{CODE_CACHE, ENTRY_STUBS};
-use merapi_natives::is_in_vm;
 use merapi_runtime::code_cache;
+use merapi_runtime::is_in_vm;
 
 pub(crate) fn is_generated(address: usize) -> bool {
     CODE_CACHE.contains(address) || ENTRY_STUBS.contains(address)

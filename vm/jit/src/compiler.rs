@@ -73,13 +73,14 @@ pub(crate) fn run(thread: &mut Thread) {
 
 fn serve(thread: &mut Thread, backend: &mut Backend, task: Task) {
     let (body, history) = (task.body, History::of(task.body));
+    // It keeps the class loaded, which nothing else does while this thread waits for a redefinition.
+    let query = Query::new(thread, body);
     let _versions = redefinition::postpone(thread);
     if !body.version().is_current() {
         return history.is_not_optimizable.store(true, Relaxed);
     }
     let level = SETTINGS.top_level.unwrap_or(Level::Full);
     let label = Label::next(body, if level == Level::Quick { 1 } else { 4 }, task.osr_bci);
-    let query = Query::new(thread, body);
     report::event(&label, "");
     let start = Instant::now();
     let compiled = thread.blocked(|| {

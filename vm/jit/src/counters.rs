@@ -69,9 +69,10 @@ pub(crate) struct History {
     /// Whether a compilation of the whole method is waiting or under way.
     pub is_queued: AtomicBool,
     pub is_loop_queued: AtomicBool,
-    /// Whether the policy has looked for saved code, and whether there may still be some to install.
+    /// Whether the policy has looked for saved code, and whether it found any.
     pub was_looked_up: AtomicBool,
     pub awaits_saved_code: AtomicBool,
+    pub has_saved_baseline: AtomicBool,
     /// The logarithm of how many calls pass between two attempts to install it, in quarters.
     pub patience: AtomicU8,
     /// Whether the profile and failures include those of earlier runs.

@@ -150,9 +150,7 @@ fn invalidate(thread: &mut Thread, broken: impl Fn(&Reliances) -> Dependents, di
             report::invalidated();
             discarded(History::of(code.body));
         }
-        registry.reliances.retain(|code| !is_invalid(code));
-        registry.invalidate_frozen_frames(is_invalid);
-        frames::deoptimize_on_return(stopped, is_invalid);
+        abandon(stopped, &mut registry, is_invalid);
     });
 }
 
@@ -164,6 +162,11 @@ pub(crate) fn discard_optimized_code(stopped: &Stopped) {
 fn discard_all(stopped: &Stopped, registry: &mut Registry, is_invalid: impl Fn(&Code) -> bool + Copy) {
     let invalid: Vec<_> = registry.all_current().filter(|code| is_invalid(code)).map(|code| code.label).collect();
     invalid.into_iter().for_each(|label| _ = registry.discard(label));
+    abandon(stopped, registry, is_invalid);
+}
+
+/// Makes the frames of discarded code leave it, frozen ones too.
+fn abandon(stopped: &Stopped, registry: &mut Registry, is_invalid: impl Fn(&Code) -> bool + Copy) {
     registry.reliances.retain(|code| !is_invalid(code));
     registry.invalidate_frozen_frames(is_invalid);
     frames::deoptimize_on_return(stopped, is_invalid);
@@ -196,7 +199,7 @@ impl Listener for Watcher {
     }
 
     fn classes_unloading(&self, _: &Stopped, classes: &[ClassRef]) {
-        crate::saved::code::forget_unloading(classes);
+        crate::saved::forget_unloading(classes);
         queue::forget_unloading();
         // SAFETY: the world is stopped.
         unsafe { REGISTRY.lock().forget_unloading() };

@@ -9,6 +9,7 @@ use merapi_baseline::{Decision, Level, Tiering};
 use merapi_flags::{CompileCommands, log};
 use merapi_optimizer::Pass;
 use merapi_optimizer::ir::{Effect, Helper, Routine};
+use merapi_runtime::loading::redefinition;
 use merapi_runtime::{BodyRef, MethodRef, Thread};
 
 use crate::counters::{Counts, History};
@@ -78,6 +79,7 @@ fn decide(thread: &mut Thread, body: BodyRef, level: Level, event: Event) -> Dec
     let history = History::of(body);
     if !history.was_looked_up.swap(true, Relaxed) {
         history.awaits_saved_code.store(saved::code::exists(body), Relaxed);
+        history.has_saved_baseline.store(saved::baseline::exists(body), Relaxed);
         history.patience.store(0, Relaxed);
     }
     if !history.awaits_saved_code.load(Relaxed) {
@@ -120,9 +122,15 @@ fn follow_thresholds(thread: &mut Thread, body: BodyRef, level: Level, event: Ev
     }
     if !history.is_warm.load(Relaxed) {
         let thresholds = &settings.to_baseline;
-        if !thresholds.are_met_by_calls(counts) && counts.back_edges < thresholds.back_edges {
+        let has_saved = history.has_saved_baseline.load(Relaxed);
+        // A first call does what later ones never do, so it stays out of the profile.
+        let is_restored = || has_saved && counts.invocations > 1 && registry::restore_baseline(thread, body);
+        if !thresholds.are_met_by_calls(counts) && counts.back_edges < thresholds.back_edges && !is_restored() {
             let mut until_next = thresholds.distance_from(counts);
             until_next.back_edges = until_next.back_edges.min(thresholds.back_edges - counts.back_edges);
+            if has_saved {
+                until_next.invocations = until_next.invocations.min(counts.invocations.saturating_pow(2));
+            }
             history.set_counts(body, counts, until_next);
             return Decision::Continue;
         }
@@ -139,7 +147,9 @@ fn follow_thresholds(thread: &mut Thread, body: BodyRef, level: Level, event: Ev
         }
     }
 
-    let has_baseline = level != Level::Interpreted || registry::ensure_baseline(thread, body);
+    // Older baseline code may have inlined a method that has been redefined since.
+    let may_switch = level == Level::Interpreted || redefinition::is_expected();
+    let has_baseline = !may_switch || registry::ensure_baseline(thread, body);
     if !has_baseline {
         sweeper::make_room(thread);
     }
@@ -158,7 +168,7 @@ fn follow_thresholds(thread: &mut Thread, body: BodyRef, level: Level, event: Ev
     {
         return Decision::Replace(code.entry);
     }
-    let baseline = registry.baseline(body).filter(|_| level == Level::Interpreted);
+    let baseline = registry.baseline(body).filter(|_| may_switch);
     baseline.map_or(Decision::Continue, |code| Decision::Switch(code.blob))
 }
 

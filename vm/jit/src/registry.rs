@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use merapi_baseline::profile::Profile;
 use merapi_optimizer::ir::Reason;
+use merapi_runtime::code_cache::CodeBlob;
 use merapi_runtime::{BodyRef, Thread, code_cache, debugging};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -14,8 +15,8 @@ use smallvec::SmallVec;
 use crate::code::{Code, Label};
 use crate::counters::{Counts, History, increment};
 use crate::invariants::Reliances;
-use crate::report;
 use crate::settings::SETTINGS;
+use crate::{report, saved};
 
 pub(crate) struct Registry {
     /// The code that calls and loops can enter. Every body that has a profile is a key.
@@ -36,11 +37,20 @@ pub(crate) static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
 
 /// Gives the body baseline code if it has none. Fails if the code cache is full.
 pub(crate) fn ensure_baseline(thread: &Thread, body: BodyRef) -> bool {
+    provide_baseline(body, || saved::baseline::restore(thread, body).or_else(|| saved::baseline::compile(thread, body)))
+}
+
+/// The same, but fails rather than compile.
+pub(crate) fn restore_baseline(thread: &Thread, body: BodyRef) -> bool {
+    provide_baseline(body, || saved::baseline::restore(thread, body))
+}
+
+fn provide_baseline(body: BodyRef, make: impl FnOnce() -> Option<&'static CodeBlob>) -> bool {
     if REGISTRY.lock().baseline(body).is_some() {
         return true;
     }
     let (start, level) = (Instant::now(), SETTINGS.baseline_level);
-    let blob = merapi_baseline::compile(thread, body, level);
+    let blob = make();
     let mut registry = REGISTRY.lock();
     registry.note_profiled(body);
     let Some(blob) = blob else { return false };
@@ -147,7 +157,7 @@ impl Registry {
     pub fn record_failure(&mut self, label: Label, culprit: BodyRef, bci: u16, reason: Reason) {
         self.note_profiled(culprit);
         History::of(culprit).record_failure(culprit, bci, reason);
-        crate::saved::code::condemn(label);
+        saved::code::condemn(label);
         if self.discard(label) {
             increment(&History::of(label.body).discards);
         }

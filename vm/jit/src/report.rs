@@ -252,10 +252,7 @@ pub(crate) fn print_summaries() {
         print(&times(&totals));
     }
     if is_on(flag::PrintCodeCache) {
-        let (usage, size) = (code_cache::usage(), code_cache::capacity());
-        let [size, used, max_used, free] =
-            [size, usage.used, usage.max_used, size.saturating_sub(usage.used)].map(|it| it >> 10);
-        print(&format!("CodeCache: size={size}Kb used={used}Kb max_used={max_used}Kb free={free}Kb\n"));
-        print(&format!(" total_blobs={}\n full_count={}\n", usage.blobs, totals.times_full));
+        let usage = code_cache::usage();
+        print(&format!("{usage}\n total_blobs={}\n full_count={}\n", usage.blobs, totals.times_full));
     }
 }

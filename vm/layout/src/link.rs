@@ -8,6 +8,8 @@ bitflags! {
     pub struct LinkFlags: u8 {
         /// A class (`new`, `checkcast`, `ldc` and the like), any other constant, or a call site.
         const RESOLVED = 1;
+        /// The bits for all uses. A link gains them one by one.
+        const USES = 0xf;
 
         const GET_FIELD = 1;
         const PUT_FIELD = 1 << 1;

@@ -16,7 +16,6 @@ mod unsupported;
 
 pub use jni::java_vm::{set_java_vm, supports_version};
 pub use jni::printing::{PrintHook, set_print_hook};
-pub use library::is_in_vm;
 use merapi_runtime::hooks::{self, NativeBinding};
 use merapi_runtime::{Handle, JavaResult, MethodRef, Thread};
 

@@ -145,10 +145,15 @@ pub fn leaf(call: LeafCall) -> usize {
         thread.pause_while_suspended();
     }
     extern "C" fn float_remainder(dividend: f32, divisor: f32) -> f32 {
-        dividend % divisor
+        double_remainder(dividend.into(), divisor.into()) as f32
     }
+    /// Scripting languages keep their integers in doubles, and for those one division is enough.
     extern "C" fn double_remainder(dividend: f64, divisor: f64) -> f64 {
-        dividend % divisor
+        let whole = |number: f64| Some(number as i64).filter(|&whole| whole != i64::MAX && whole as f64 == number);
+        match (whole(dividend.abs()), whole(divisor.abs())) {
+            (Some(whole), Some(divisor @ 1..)) => ((whole % divisor) as f64).copysign(dividend),
+            _ => dividend % divisor,
+        }
     }
     let function = match call {
         LeafCall::SelectInterfaceMethod => linking::selection::select_interface_method as *const (),

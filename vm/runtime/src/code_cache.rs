@@ -278,6 +278,15 @@ pub struct Usage {
     pub blobs: usize,
 }
 
+/// The first line of HotSpot's reports.
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [size, used, max_used, free] =
+            [capacity(), self.used, self.max_used, capacity().saturating_sub(self.used)].map(|bytes| bytes >> 10);
+        write!(f, "CodeCache: size={size}Kb used={used}Kb max_used={max_used}Kb free={free}Kb")
+    }
+}
+
 pub fn usage() -> Usage {
     let cache = CACHE.lock();
     Usage {

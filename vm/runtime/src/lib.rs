@@ -71,6 +71,16 @@ pub fn start(options: VmOptions) -> Result<(), String> {
     loading::boot_path::open()
 }
 
+/// Whether code at this address is the VM's own, and not a library's or generated.
+pub fn is_in_vm(address: usize) -> bool {
+    unsafe extern "C" {
+        /// The linker's names for the start of the file that holds the VM, and for the end of its code.
+        static __ehdr_start: u8;
+        static etext: u8;
+    }
+    (&raw const __ehdr_start as usize..&raw const etext as usize).contains(&address)
+}
+
 /// Ends the process when the VM cannot go on and no Java error can say so.
 #[track_caller]
 pub fn fatal(message: &str) -> ! {

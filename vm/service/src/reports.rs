@@ -90,13 +90,9 @@ pub fn finalizers(thread: &mut Thread) -> JavaResult<String> {
 }
 
 pub fn code_cache() -> String {
-    let (usage, size) = (code_cache::usage(), flags().get(flag::ReservedCodeCacheSize) as usize);
+    let usage = code_cache::usage();
     format!(
-        "CodeCache: size={}Kb used={}Kb max_used={}Kb free={}Kb\n bounds [{:#018x}, {:#018x}, {:#018x}]\n total_blobs={}\n",
-        size / KB,
-        usage.used / KB,
-        usage.max_used / KB,
-        size.saturating_sub(usage.used) / KB,
+        "{usage}\n bounds [{:#018x}, {:#018x}, {:#018x}]\n total_blobs={}\n",
         CODE_CACHE.start,
         CODE_CACHE.start + usage.committed,
         CODE_CACHE.end,

@@ -2,20 +2,19 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use bytemuck::{Pod, Zeroable};
 use merapi_runtime::BodyRef;
 use merapi_runtime::code_cache::{self, CodeBlob};
 use merapi_runtime::frames::Frame;
 
-use crate::assembler::Assembler;
+use crate::Level;
 use crate::frame::{TemplateFormat, TemplateFrame};
-use crate::target::Masm;
-use crate::{Level, stubs};
 
 /// No instruction starts here, since bytecode is shorter.
 pub const ENTERING: u16 = u16::MAX;
 
 /// A return address.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Site {
     pub offset: u32,
@@ -24,12 +23,12 @@ pub struct Site {
 }
 
 /// A place where control can arrive from outside: after the prologue, at a loop header or at a handler.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Entry {
     pub offset: u32,
     pub bci: u16,
-    pub is_handler: bool,
+    pub is_handler: u16,
 }
 
 /// The sites follow it, sorted by offset, and then the entries.
@@ -46,28 +45,33 @@ struct Header {
 pub struct CompiledCode(&'static Header);
 
 impl CompiledCode {
-    pub fn install(
-        asm: &Masm,
+    /// `write` fills in `code_size` bytes, given their address.
+    ///
+    /// # Safety
+    /// What it writes is the compiler's code for the body, and the bytes of that code's tables follow.
+    pub unsafe fn install(
         body: BodyRef,
         level: Level,
-        sites: &[Site],
-        entries: &[Entry],
+        code_size: usize,
+        write: impl FnOnce(&mut [u8], u32),
+        sites: &[u8],
+        entries: &[u8],
     ) -> Option<&'static CodeBlob> {
-        let code_size = asm.size().next_multiple_of(align_of::<Header>());
-        let size = code_size + size_of::<Header>() + size_of_val(sites) + size_of_val(entries);
+        let header_offset = code_size.next_multiple_of(align_of::<Header>());
+        let size = header_offset + size_of::<Header>() + sites.len() + entries.len();
         let blob = code_cache::allocate(size, &TemplateFormat)?;
-        let header = (blob.start() + code_size) as *mut Header;
-        let start = blob.start() as u32;
+        let (start, header) = (blob.start() as u32, (blob.start() + header_offset) as *mut Header);
+        let counts = [sites.len() / size_of::<Site>(), entries.len() / size_of::<Entry>()].map(|count| count as u32);
         // SAFETY: the blob is new and has room for all four parts, which share one alignment.
         unsafe {
-            stubs::write_code(asm, blob.start());
-            header.write(Header { start, body, level, sites: sites.len() as u32, entries: entries.len() as u32 });
-            let first_site = header.add(1).cast::<Site>();
-            first_site.copy_from_nonoverlapping(sites.as_ptr(), sites.len());
-            first_site.add(sites.len()).cast::<Entry>().copy_from_nonoverlapping(entries.as_ptr(), entries.len());
+            write(std::slice::from_raw_parts_mut(blob.start() as *mut u8, code_size), start);
+            header.write(Header { start, body, level, sites: counts[0], entries: counts[1] });
+            let tables = header.add(1).cast::<u8>();
+            tables.copy_from_nonoverlapping(sites.as_ptr(), sites.len());
+            tables.add(sites.len()).copy_from_nonoverlapping(entries.as_ptr(), entries.len());
         }
         blob.data.store(header as usize, Relaxed);
-        code_cache::name_for_profilers(blob.start(), asm.size(), || {
+        code_cache::name_for_profilers(blob.start(), code_size, || {
             format!("{} [level {}]", *body.method(), level as u8)
         });
         Some(blob)
@@ -103,7 +107,7 @@ impl CompiledCode {
     }
 
     fn entry(self, bci: u16, is_handler: bool) -> usize {
-        let entry = self.tables().1.iter().find(|entry| entry.bci == bci && entry.is_handler == is_handler);
+        let entry = self.tables().1.iter().find(|entry| entry.bci == bci && entry.is_handler == u16::from(is_handler));
         (self.0.start + entry.expect("loop headers and handlers have entries").offset) as usize
     }
 

@@ -2,21 +2,24 @@
 
 mod blocks;
 mod code;
+mod facts;
+pub mod saved;
 mod switch;
 mod trivial;
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::AtomicU32;
 
 use blocks::Blocks;
 pub use code::CompiledCode;
 use code::{ENTERING, Entry, Site};
-use merapi_classfile::{BinaryOp, Constant, Instruction, InvokeKind, Kind, Literal};
+use facts::{Fact, Facts};
+use merapi_classfile::{BinaryOp, Constant, Instruction, Kind, Literal};
 use merapi_layout::intrinsic::Intrinsic;
 use merapi_layout::link::{Link, LinkFlags};
 use merapi_layout::meta::Meta;
 use merapi_layout::thread::UNCHECKED_FRAME_SIZE;
 use merapi_runtime::code_cache::CodeBlob;
-use merapi_runtime::{BodyRef, MethodRef, Thread, debugging, linking};
+use merapi_runtime::{BodyRef, ClassRef, MethodRef, Thread, debugging};
 use parking_lot::Mutex;
 
 use crate::assembler::Size::{U8, U32, Word};
@@ -28,7 +31,7 @@ use crate::profile::{Profile, TYPE_RECORD, TypeRecord};
 use crate::stubs::stubs;
 use crate::target::{Masm, OPERANDS, SCRATCH, SECOND_SCRATCH, SP};
 use crate::templates::stack::OperandStack;
-use crate::templates::{self, Comparison, Generator, Tier, is_dispatched};
+use crate::templates::{self, Comparison, Generator, Tier};
 use crate::{Level, frame, symbols};
 
 /// The last compilation's buffer, which is large enough for most and already in the processor's cache.
@@ -46,22 +49,48 @@ struct Compiling<'t> {
     /// For each section. Until the code is finished, each offset here is a label's number.
     sites: [Vec<Site>; 2],
     entries: Vec<Entry>,
+    facts: Facts<'t>,
+}
+
+/// Finished code that has no address yet.
+struct Assembled<'t> {
+    asm: Masm,
+    sites: Vec<Site>,
+    entries: Vec<Entry>,
+    facts: Facts<'t>,
+}
+
+impl Assembled<'_> {
+    fn install(mut self, body: BodyRef, level: Level) -> Option<&'static CodeBlob> {
+        let (sites, entries) = (bytemuck::cast_slice(&self.sites), bytemuck::cast_slice(&self.entries));
+        let write = |code: &mut [u8], address| self.asm.finish(code, address);
+        // SAFETY: the code and the tables are one compilation's.
+        let blob = unsafe { CompiledCode::install(body, level, self.asm.size(), write, sites, entries) };
+        self.asm.clear();
+        *SPARE_BUFFER.lock() = Some(self.asm);
+        blob
+    }
 }
 
 /// Compiles a body at level 2 or 3, unless the code cache is full. The code starts the blob, and is not yet any
-/// method's entry. It relies on nothing that can stop being true while the body's class is loaded.
+/// method's entry. Only the first redefinition of any class can outdate it.
 pub fn compile(thread: &Thread, body: BodyRef, level: Level) -> Option<&'static CodeBlob> {
+    assemble(thread, body, level, Facts::Ignoring).install(body, level)
+}
+
+fn assemble<'t>(thread: &'t Thread, body: BodyRef, level: Level, facts: Facts<'t>) -> Assembled<'t> {
     let mut asm = SPARE_BUFFER.lock().take().unwrap_or_else(|| Masm::with_capacity(8 << 10));
     let tier = Compiling {
         thread,
         body,
-        profile: (level == Level::Profiled).then(|| Profile::of(body).unwrap_or_else(|| Profile::create(body))),
+        profile: (level == Level::Profiled).then(|| Profile::ensure(body)),
         blocks: Blocks::find(body, &mut asm),
         bci: None,
         instruction: Instruction::Nop,
         members: BodyData::members(body),
         sites: [2, 4].map(|bytes_per_site| Vec::with_capacity(2 + body.bytecode().len() / bytes_per_site)),
         entries: Vec::new(),
+        facts,
     };
     let stack = OperandStack::new(frame::local(body.head.max_locals.into()));
     let mut g = Generator { asm, stack, stubs: stubs(), tier };
@@ -73,15 +102,12 @@ pub fn compile(thread: &Thread, body: BodyRef, level: Level) -> Option<&'static 
         g.run_from(bci, false);
     }
 
-    let Compiling { sites: [mut sites, cold_sites], mut entries, .. } = g.tier;
+    let Compiling { sites: [mut sites, cold_sites], mut entries, facts, .. } = g.tier;
     sites.extend(cold_sites);
     let offsets =
         sites.iter_mut().map(|site| &mut site.offset).chain(entries.iter_mut().map(|entry| &mut entry.offset));
     offsets.for_each(|offset| *offset = g.asm.offset_of(Label(*offset)));
-    let blob = CompiledCode::install(&g.asm, body, level, &sites, &entries);
-    g.asm.clear();
-    *SPARE_BUFFER.lock() = Some(g.asm);
-    blob
+    Assembled { asm: g.asm, sites, entries, facts }
 }
 
 impl Generator<Compiling<'_>> {
@@ -89,9 +115,16 @@ impl Generator<Compiling<'_>> {
         self.tier.bci.expect("the prologue is over")
     }
 
+    /// Whether the code may take for granted something that is true now.
+    #[inline]
+    fn may_rely_on(&mut self, fact: impl FnOnce() -> Fact) -> bool {
+        let bci = self.bci();
+        self.tier.facts.allow(bci, fact)
+    }
+
     fn add_entry(&mut self, bci: u16, is_handler: bool) {
         let offset = self.asm.here().0;
-        self.tier.entries.push(Entry { offset, bci, is_handler });
+        self.tier.entries.push(Entry { offset, bci, is_handler: is_handler.into() });
     }
 
     fn add_site(&mut self, depth: usize) {
@@ -117,7 +150,7 @@ impl Generator<Compiling<'_>> {
 
     fn point_to_type_record(&mut self) {
         let record = self.type_record().expect("the instruction has a type record");
-        self.asm.copy(TYPE_RECORD, symbols::metadata_word(record).offset);
+        self.asm.load_address(TYPE_RECORD, symbols::metadata_word(record));
     }
 
     fn prologue(&mut self) {
@@ -142,7 +175,6 @@ impl Generator<Compiling<'_>> {
         }
         self.poll_and_count(symbols::metadata_word(&body.head.invocation_countdown));
         self.add_entry(ENTERING, false);
-        self.count(self.tier.profile.map(|profile| &profile.get().invocations));
     }
 
     fn handler_entries(&mut self) {
@@ -271,16 +303,16 @@ impl Tier for Compiling<'_> {
     }
 
     fn link(g: &mut Generator<Self>, index: u16, usage: LinkFlags) -> (Mem, Link) {
-        let body = g.tier.body;
-        let place = match g.tier.instruction {
-            Instruction::Invoke(InvokeKind::Dynamic, _) => &body.head.call_sites.get()[body.call_site_index(g.bci())],
-            // SAFETY: the class has a link for each index in its pool.
-            _ => unsafe { &*(body.head.links as usize as *const AtomicU64).add(index.into()) },
-        };
-        let stored = Some(Link(place.load(Ordering::Acquire))).filter(|link| link.flags().contains(usage));
+        let (body, bci) = (g.tier.body, g.bci());
+        let word = facts::link_word(body, bci, g.tier.instruction, index);
         // An instruction that has not run yet may still become hot, and its code is not made again.
-        let link = stored.or_else(|| linking::peek(g.tier.thread, body, g.bci()));
-        (symbols::metadata_word(place), link.unwrap_or_default())
+        let link = facts::find_link(g.tier.thread, body, bci, word, usage);
+        let link = link.filter(|&link| g.may_rely_on(|| Fact::link(None, bci, usage, link)));
+        (symbols::metadata_word(word), link.unwrap_or_default())
+    }
+
+    fn is_initialized(g: &mut Generator<Self>, class: ClassRef) -> bool {
+        class.is_initialized() && g.may_rely_on(|| Fact::Initialized(class.address()))
     }
 
     fn array_class(_: &mut Generator<Self>, element: Kind) -> Operand {
@@ -343,10 +375,7 @@ impl Tier for Compiling<'_> {
     }
 
     fn profile_call(g: &mut Generator<Self>) {
-        g.count(match g.tier.instruction {
-            Instruction::Invoke(kind, _) if is_dispatched(kind) => g.type_record().map(|record| &record.other),
-            _ => g.counters().first(),
-        });
+        g.count(g.type_record().map(|record| &record.other));
     }
 
     fn profile_class(g: &mut Generator<Self>, object: Reg) {

@@ -1,12 +1,11 @@
 //! Arithmetic, conversions and comparisons.
 
 use merapi_classfile::{BinaryOp, Comparison, Kind};
-use merapi_layout::call::{LeafCall, RuntimeCall};
+use merapi_layout::call::RuntimeCall;
 
 use super::{Generator, Tier};
 use crate::assembler::{Assembler, Operand, Size, Test};
 use crate::convention::{self, Locations, place_arguments};
-use crate::symbols;
 
 impl<T: Tier> Generator<T> {
     pub(super) fn binary(&mut self, op: BinaryOp, kind: Kind) {
@@ -39,8 +38,7 @@ impl<T: Tier> Generator<T> {
         self.flush();
         let mut locations = Locations::default();
         place_arguments(&mut self.asm, &[left, right].map(|value| (value, locations.next(kind))));
-        let function = if kind == Kind::Double { LeafCall::DoubleRemainder } else { LeafCall::FloatRemainder };
-        self.asm.call(symbols::leaf(function));
+        self.asm.call(if kind == Kind::Double { self.stubs.double_remainder } else { self.stubs.float_remainder });
         self.push(kind, convention::result(kind));
     }
 

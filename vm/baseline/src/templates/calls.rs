@@ -112,7 +112,7 @@ impl<T: Tier> Generator<T> {
                 let method = linked_method(link, kind);
                 let tables = LinkFlags::VIRTUAL_TABLE | LinkFlags::INTERFACE_TABLE;
                 let table = if is_dispatched(kind) { link.flags() & tables } else { LinkFlags::empty() };
-                if kind == InvokeKind::Static && !method.class().is_initialized() {
+                if kind == InvokeKind::Static && !T::is_initialized(self, method.class()) {
                     self.initialize(|_| symbols::metadata(method.class()));
                 }
                 if link.flags().contains(LinkFlags::APPENDIX) {
@@ -157,11 +157,8 @@ impl<T: Tier> Generator<T> {
         if is_dispatched(kind) {
             self.asm.copy(ARGUMENTS[0], receiver);
             self.load_receiver_class(true);
-        } else {
-            if kind.has_receiver() {
-                self.null_check(receiver.into());
-            }
-            T::profile_call(self);
+        } else if kind.has_receiver() {
+            self.null_check(receiver.into());
         }
         if T::SHARES_SELECTION {
             T::call_java(self, self.stubs.call_by_link(kind).into());

@@ -168,7 +168,7 @@ impl<T: Tier> Generator<T> {
     /// The mirror that holds a static field, whose class is initialised first.
     fn static_base(&mut self, link: Linked) -> Reg {
         let mirror = self.temporary();
-        if let Some(class) = link.known_class().filter(|class| class.is_initialized()) {
+        if let Some(class) = link.known_class().filter(|&class| T::is_initialized(self, class)) {
             self.asm.copy(mirror, symbols::root(class.mirror_slot().address()));
         } else {
             let class = self.initialize(|asm| link.target(asm, SCRATCH));

@@ -19,7 +19,7 @@ use merapi_classfile::{Condition, ConstantPool, Instruction, InvokeKind, Kind, L
 use merapi_layout::call::RuntimeCall;
 use merapi_layout::link::{Link, LinkFlags};
 use merapi_layout::thread::ThreadHead;
-use merapi_runtime::MethodRef;
+use merapi_runtime::{ClassRef, MethodRef};
 use stack::OperandStack;
 
 use crate::assembler::{Assembler, Label, Mem, Operand, Reg, Section, Size, Test, offset};
@@ -50,6 +50,10 @@ pub trait Tier: Sized {
     fn increment(g: &mut Generator<Self>, amount: i16) -> Operand;
     /// Where the instruction's link is, and what it is known to be for this use.
     fn link(g: &mut Generator<Self>, index: u16, usage: LinkFlags) -> (Mem, Link);
+    /// Whether the code may leave out the check that the class is initialised.
+    fn is_initialized(_: &mut Generator<Self>, _class: ClassRef) -> bool {
+        false
+    }
     /// The class of arrays of a primitive type, in 32 bits.
     fn array_class(g: &mut Generator<Self>, element: Kind) -> Operand;
     /// The body's count of watchers.

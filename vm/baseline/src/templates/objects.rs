@@ -1,14 +1,13 @@
 //! Arrays, allocation, type tests and locks.
 
-use std::sync::atomic::Ordering::Acquire;
-
 use merapi_classfile::{BinaryOp, Kind};
 use merapi_layout::call::RuntimeCall;
-use merapi_layout::class::{ClassHead, NOT_ALLOCATABLE};
+use merapi_layout::class::ClassHead;
 use merapi_layout::link::LinkFlags;
 use merapi_layout::object::{ARRAY_BASE_OFFSET, ARRAY_LENGTH_OFFSET, object_alignment};
 use merapi_layout::thread::ThreadHead;
 use merapi_runtime::ClassRef;
+use merapi_runtime::objects::is_instantiable;
 
 use super::{Generator, Linked, Tier, heap};
 use crate::assembler::Size::{U8, U32, Word};
@@ -182,8 +181,8 @@ impl<T: Tier> Generator<T> {
         let link = self.link(index, LinkFlags::RESOLVED);
         let object = self.temporary();
         let class = link.target(&mut self.asm, SECOND_SCRATCH);
-        let size = link.known_class().map(|class| class.head.allocation_size.load(Acquire));
-        let size = size.filter(|&size| size != NOT_ALLOCATABLE);
+        let ready = link.known_class().filter(|&class| is_instantiable(class) && T::is_initialized(self, class));
+        let size = ready.map(|class| class.head.instance_size);
         if size.is_none() {
             self.asm.load(U32, SCRATCH, class.at(offset!(ClassHead, allocation_size)));
         }

@@ -7,7 +7,7 @@ use std::mem::swap;
 
 use dynasmrt::{AssemblyOffset, DynasmApi};
 
-use crate::assembler::{Label, Mem, Operand, Section, Size};
+use crate::assembler::{Label, Mem, Operand, Reference, Section, Size};
 
 #[derive(Clone, Copy)]
 struct Position {
@@ -35,6 +35,8 @@ pub struct Masm {
     other_section: Vec<u8>,
     labels: Vec<LabelState>,
     patches: Vec<(Position, Patch)>,
+    /// Where each absolute address of data lies.
+    data_addresses: Vec<Position>,
 }
 
 impl Masm {
@@ -45,6 +47,7 @@ impl Masm {
             other_section: Vec::with_capacity(bytes / 2),
             labels: Vec::with_capacity(bytes / 16),
             patches: Vec::with_capacity(bytes / 16),
+            data_addresses: Vec::new(),
         }
     }
 
@@ -54,6 +57,7 @@ impl Masm {
         self.other_section.clear();
         self.labels.clear();
         self.patches.clear();
+        self.data_addresses.clear();
         self.section = Section::Hot;
     }
 
@@ -115,11 +119,25 @@ impl Masm {
         }
     }
 
-    pub(super) fn write_to(&self, destination: &mut [u8]) {
+    /// The last four bytes are an absolute address of data.
+    pub(super) fn note_data_address(&mut self) {
+        self.data_addresses.push(Position { section: self.section, offset: self.bytes.len() as u32 - 4 });
+    }
+
+    pub(super) fn all_references(&self) -> impl Iterator<Item = (u32, Reference)> {
+        let patches = self.patches.iter().filter_map(|&(position, patch)| match patch {
+            Patch::Near(_) | Patch::Relative(_) => None,
+            Patch::Absolute(_) => Some((position, Reference::Inward)),
+            Patch::External(_) => Some((position, Reference::Outward)),
+        });
+        let data = self.data_addresses.iter().map(|&position| (position, Reference::Data));
+        patches.chain(data).map(|(position, reference)| (self.final_offset(position), reference))
+    }
+
+    pub(super) fn write_to(&self, destination: &mut [u8], base: u32) {
         let (hot, cold) = self.hot_and_cold();
         destination[..hot.len()].copy_from_slice(hot);
         destination[hot.len()..][..cold.len()].copy_from_slice(cold);
-        let base = destination.as_ptr() as usize as u32;
         for &(position, patch) in &self.patches {
             let at = self.final_offset(position);
             let value = match patch {
@@ -162,6 +180,9 @@ impl Masm {
         }
         let end = start + code.length;
         self.bytes.truncate(end);
+        if matches!(operand, Operand::Mem(Mem { base: None, .. })) {
+            self.note_data_address();
+        }
     }
 }
 

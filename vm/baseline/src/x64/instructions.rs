@@ -6,7 +6,7 @@ use merapi_classfile::{BinaryOp, Comparison, Kind};
 use super::buffer::Patch;
 use super::{FLOAT_SCRATCH, Masm, RAX, RCX, RDX, SCRATCH, SP};
 use crate::assembler::Size::{I8, I16, I32, U8, U16, U32, Word};
-use crate::assembler::{Assembler, FloatReg, Label, Mem, Operand, Reg, Section, Size, Test};
+use crate::assembler::{Assembler, FloatReg, Label, Mem, Operand, Reference, Reg, Section, Size, Test};
 
 /// The number that selects an operation in the group of `add`.
 #[derive(Clone, Copy)]
@@ -263,8 +263,12 @@ impl Assembler for Masm {
         self.label_offset(label)
     }
 
-    fn finish(&self, destination: &mut [u8]) {
-        self.write_to(destination);
+    fn finish(&self, destination: &mut [u8], address: u32) {
+        self.write_to(destination, address);
+    }
+
+    fn references(&self) -> impl Iterator<Item = (u32, Reference)> {
+        self.all_references()
     }
 
     fn jump(&mut self, target: Label) {
@@ -351,7 +355,10 @@ impl Assembler for Masm {
     }
 
     fn load_address(&mut self, destination: Reg, source: Mem) {
-        if source != destination.at(0) {
+        if let Mem { base: None, index: None, offset: address @ 1.., .. } = source {
+            self.load_constant(destination, address.into());
+            self.note_data_address();
+        } else if source != destination.at(0) {
             self.encode(Word, 0x8d, destination.0, source.into());
         }
     }

@@ -24,11 +24,11 @@ pub const SAVED_LAST_FRAME: isize = -48;
 pub const SAVED_LAST_PC: isize = -56;
 
 /// Where a stub that preserves all registers keeps one, from its frame pointer.
-pub const fn saved_register_offset(reg: Reg) -> i32 {
+const fn saved_register_offset(reg: Reg) -> i32 {
     -8 - 8 * reg.0 as i32
 }
 
-pub const fn saved_float_offset(reg: FloatReg) -> i32 {
+const fn saved_float_offset(reg: FloatReg) -> i32 {
     -128 - 16 - 16 * reg.0 as i32
 }
 
@@ -45,9 +45,6 @@ fn transfer_all_registers(asm: &mut Masm, saving: bool) {
 
 /// Calls a Rust function that may collect or throw. `resume` is the address of [`follow_resume`].
 pub fn runtime_stub(asm: &mut Masm, function: usize, kind: StubKind, resume: u32) {
-    if kind == StubKind::AfterReturn {
-        dynasm!(asm; .arch x64; push 0; mov rdi, rax; movq rsi, xmm0);
-    }
     asm.enter_frame(if kind == StubKind::PreserveAll { -saved_float_offset(FloatReg(15)) as u32 } else { 0 });
     if kind == StubKind::PreserveAll {
         transfer_all_registers(asm, true);

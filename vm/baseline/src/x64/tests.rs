@@ -10,7 +10,8 @@ fn disassemble(emit: impl FnOnce(&mut Masm)) -> Vec<Instruction> {
     let mut asm = Masm::with_capacity(64);
     emit(&mut asm);
     let mut code = vec![0; asm.size()];
-    asm.finish(&mut code);
+    let address = code.as_ptr().addr() as u32;
+    asm.finish(&mut code, address);
     Decoder::new(64, &code, DecoderOptions::NONE).into_iter().collect()
 }
 

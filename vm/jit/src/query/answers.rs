@@ -418,7 +418,10 @@ impl Vm for Query {
 
     fn type_profile(&self, site: Site) -> TypeProfile {
         let read = |thread: &mut Thread| {
-            let types = profile_of(site.method)?.types(site.bci)?;
+            let mut types = profile_of(site.method)?.types(site.bci)?;
+            if types.is_second_outdated && types.other == 0 && !self.has_failed(site, Reason::TypeProfile) {
+                types.classes.pop();
+            }
             let classes = types.classes.iter().map(|&(class, count)| (self.keep(thread, class), count)).collect();
             Some(TypeProfile { classes, others: types.other, saw_null: types.null_seen })
         };

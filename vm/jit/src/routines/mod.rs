@@ -203,13 +203,13 @@ macro_rules! table {
 
 static TABLE: &[Entry] = table! {
     "java/lang/Math" {
-        Pure "sin" "(D)D" => || math::from_c_library(c"sin"),
-        Pure "cos" "(D)D" => || math::from_c_library(c"cos"),
-        Pure "tan" "(D)D" => || math::from_c_library(c"tan"),
-        Pure "exp" "(D)D" => || math::from_c_library(c"exp"),
-        Pure "log" "(D)D" => || math::from_c_library(c"log"),
-        Pure "log10" "(D)D" => || math::log10 as *const () as usize,
-        Pure "pow" "(DD)D" => || math::power as *const () as usize,
+        Pure "sin" "(D)D" => || math::function_named(b"sin"),
+        Pure "cos" "(D)D" => || math::function_named(b"cos"),
+        Pure "tan" "(D)D" => || math::function_named(b"tan"),
+        Pure "exp" "(D)D" => || math::function_named(b"exp"),
+        Pure "log" "(D)D" => || math::function_named(b"log"),
+        Pure "log10" "(D)D" => || math::function_named(b"log10"),
+        Pure "pow" "(DD)D" => || math::function_named(b"pow"),
     }
     "java/lang/Thread" {
         WritesFields "onSpinWait" "()V" => pause,

@@ -221,7 +221,7 @@ pub(crate) fn condemn(label: Label) {
 }
 
 /// The addresses of these classes may pass to others.
-pub(crate) fn forget_unloading(classes: &[ClassRef]) {
+pub(super) fn forget_unloading(classes: &[ClassRef]) {
     let dead: FxHashSet<u32> = classes.iter().map(|class| class.address()).collect();
     let learnt = &mut *LEARNT.lock();
     let doomed =

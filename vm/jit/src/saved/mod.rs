@@ -1,10 +1,12 @@
-//! Optimised code and profiles that outlive the run.
+//! Machine code and profiles that outlive the run.
 //!
-//! The cache gives each class the address that it had before, so code needs only its root slots and stubs filled in.
+//! The cache gives each class the address that it had before, so optimised code needs only its root slots and stubs
+//! filled in.
 //! What makes it right is the [transcript] of what the optimiser asked the VM: saved code is installed once the same
 //! questions get the same answers, and asking them again registers the same invariants.
 
 mod advice;
+pub(crate) mod baseline;
 pub(crate) mod code;
 pub(crate) mod histories;
 pub(crate) mod transcript;
@@ -13,7 +15,7 @@ use std::sync::LazyLock;
 
 use merapi_cache::{Builder, Participant};
 use merapi_flags::{Agent, ExecutionMode, FlagId, flag, log};
-use merapi_runtime::{Thread, hooks, options, shutdown};
+use merapi_runtime::{ClassRef, Thread, hooks, options, shutdown};
 
 use crate::settings::SETTINGS;
 use crate::x64;
@@ -57,20 +59,29 @@ struct Saver;
 
 impl Participant for Saver {
     fn has_news(&self) -> bool {
-        code::has_news()
+        code::has_news() || baseline::has_news()
     }
 
     fn save(&self, _: &Thread, builder: &mut Builder) {
+        baseline::save(builder);
         code::save(builder);
         histories::save(builder);
     }
+}
+
+pub(crate) fn forget_unloading(classes: &[ClassRef]) {
+    baseline::forget_unloading();
+    code::forget_unloading(classes);
 }
 
 pub(crate) fn start() {
     if merapi_cache::is_active() {
         merapi_cache::add_participant(&Saver);
         shutdown::at_exit(|_| match (*IS_DEFAULT, agents_allow_it()) {
-            (true, true) => code::log(),
+            (true, true) => {
+                baseline::log();
+                code::log();
+            }
             (true, false) => log::info!([Aot], "Code: not used, since an agent is native or has attached"),
             (false, _) => log::info!([Aot], "Code: not used, since a flag sets or logs compilation"),
         });

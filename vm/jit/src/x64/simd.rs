@@ -58,7 +58,7 @@ macro_rules! method {
     ($name:ident $(<$unit:ident>)? ($($arguments:tt)*) -> $result:ty $body:block) => {
         #[inline(always)]
         fn $name $(<$unit>)? ($($arguments)*) -> $result {
-            // SAFETY: see the trait.
+            // SAFETY: only a `wide_routine` for this width makes such a vector, and only where the processor has it.
             unsafe { $body }
         }
     };
@@ -87,6 +87,8 @@ impl Vector for __m128i {
     method!(signs(self) -> u64 { _mm_movemask_epi8(self) as u64 });
 }
 
+/// # Safety
+/// The processor has AVX2, and 32 bytes at `start` are mapped.
 #[target_feature(enable = "avx2")]
 #[inline]
 unsafe fn read_32(start: *const u8) -> __m256i {

@@ -9,7 +9,7 @@ use merapi_flags::log;
 use merapi_runtime::hooks::{NativeBinding, NativeKind};
 use merapi_runtime::{JavaResult, MethodRef, Thread, Value, exceptions, invoke, known, release, strings};
 
-use super::{Library, is_in_vm};
+use super::Library;
 use crate::agents;
 use crate::entry::Native;
 
@@ -29,7 +29,10 @@ pub(crate) fn find_in_libjava(symbol: &CStr) -> Option<usize> {
 
 /// The VM's own functions are called directly, even when a library registers them.
 pub(crate) fn to(address: usize) -> NativeBinding {
-    NativeBinding { address, kind: if is_in_vm(address) { NativeKind::Direct } else { NativeKind::Jni } }
+    NativeBinding {
+        address,
+        kind: if merapi_runtime::is_in_vm(address) { NativeKind::Direct } else { NativeKind::Jni },
+    }
 }
 
 /// The VM's natives are found when they are first called, so there is nothing to register.

@@ -10,17 +10,6 @@ use std::ptr::NonNull;
 
 use merapi_runtime::{JavaResult, exceptions};
 
-unsafe extern "C" {
-    /// The linker's names for the start of the file that holds the VM, and for the end of its code.
-    static __ehdr_start: u8;
-    static etext: u8;
-}
-
-/// Whether code at this address is the VM's own, and not a library's or generated.
-pub fn is_in_vm(address: usize) -> bool {
-    (&raw const __ehdr_start as usize..&raw const etext as usize).contains(&address)
-}
-
 /// An open shared library.
 #[derive(Clone, Copy)]
 pub(crate) struct Library(NonNull<c_void>);

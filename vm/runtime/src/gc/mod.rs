@@ -119,8 +119,8 @@ fn collect_and_allocate(thread: &mut Thread, size: usize) -> JavaResult<usize> {
         thread.head.allocation.taken.fetch_add(size as u64, Relaxed);
     }
     outcome.map_err(|exhausted| {
-        let limit_is_known =
-            || [flag::UseParallelGC, flag::UseGCOverheadLimit].iter().any(|&flag| options().flags.is_user_set(flag));
+        let flags = &options().flags;
+        let limit_is_known = || flags.get(flag::UseParallelGC) || flags.is_user_set(flag::UseGCOverheadLimit);
         // HotSpot's default collector never speaks of an overhead limit, and programs match on the message.
         let names_limit = exhausted == Exhausted::OverheadLimit && limit_is_known();
         exceptions::out_of_memory(thread, if names_limit { "GC overhead limit exceeded" } else { "Java heap space" })

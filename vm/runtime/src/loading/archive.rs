@@ -5,6 +5,7 @@
 //! was compiled in that run needs no relocation, and equal addresses mean equal layouts and equal subtype relations.
 
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering;
 
 use merapi_store::Key;
 
@@ -31,6 +32,9 @@ pub trait Archive: Sync {
 
     /// The metadata with this key is now in use.
     fn placed(&self, key: Key, placement: Placement);
+
+    /// The class was placed, but could not be published.
+    fn withdrawn(&self, class: ClassRef);
 
     /// Whether a class file with this hash has passed every format check.
     fn is_well_formed(&self, content: Key) -> bool;
@@ -70,11 +74,29 @@ pub(crate) fn allocate(arena: &crate::metadata::metaspace::Arena, key: Key, size
     }
 }
 
-/// Makes a class that other threads can now find one that saved code may name.
-pub(super) fn admit(class: ClassRef) {
-    class.is_admitted.store(true, std::sync::atomic::Ordering::Release);
-    if let Some(archive) = get() {
-        let supertype_place = class.head.supertype_place() as u32;
-        archive.placed(class.key(), Placement { address: class.address(), size: class.block_size, supertype_place });
+/// A class that is about to be published. The cache hears of it first, since whatever it saves may name any class that
+/// a thread can find. Dropping this takes the class back.
+#[must_use]
+pub(super) struct Admission(ClassRef);
+
+impl Admission {
+    pub fn begin(class: ClassRef) -> Self {
+        if let Some(archive) = get() {
+            let (address, supertype_place) = (class.address(), class.head.supertype_place() as u32);
+            archive.placed(class.key(), Placement { address, size: class.block_size, supertype_place });
+        }
+        Self(class)
+    }
+
+    /// The class has been published, so saved code may name it.
+    pub fn finish(self) {
+        self.0.is_admitted.store(true, Ordering::Release);
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for Admission {
+    fn drop(&mut self) {
+        get().into_iter().for_each(|archive| archive.withdrawn(self.0));
     }
 }

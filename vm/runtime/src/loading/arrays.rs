@@ -59,7 +59,7 @@ pub(super) fn create_primitives(thread: &mut Thread) -> JavaResult<()> {
         draft.add_supertypes(true, None, &[]);
         let class = draft.finish(&[]);
         set_primitive(class);
-        archive::admit(class);
+        archive::Admission::begin(class).finish();
         object.loader().defined.lock().classes.push(class);
         if kind != Kind::Void {
             array_of(thread, class)?;
@@ -117,10 +117,11 @@ fn create(thread: &mut Thread, component: ClassRef) -> JavaResult<ClassRef> {
     if mirror_of_component.is_some() {
         mirror::create(thread, class)?;
     }
+    let admission = archive::Admission::begin(class);
     let winner = Class::from_head(component.head.array_class.publish(class.head_pointer()));
     if winner == class {
         mirror::keep_loaded(component, class);
-        archive::admit(class);
+        admission.finish();
         component.loader().defined.lock().classes.push(class);
     } else {
         roots::free_class(class.head_pointer());

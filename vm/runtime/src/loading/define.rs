@@ -159,6 +159,7 @@ fn derive_as_given(thread: &mut Thread, definition: &Definition<'_>) -> JavaResu
     let class = built.map_err(|message| incompatible(thread, message))?;
     check_supertypes(thread, class)?;
 
+    let admission = archive::Admission::begin(class);
     let published = publish(thread, definition, class);
     if !matches!(published, Ok(Ok(_))) {
         roots::free_class(class.head_pointer());
@@ -169,7 +170,7 @@ fn derive_as_given(thread: &mut Thread, definition: &Definition<'_>) -> JavaResu
     defined.weak.extend(own_arena.map(|arena| (class, arena)));
     drop(defined);
     unloading::count_loaded(class);
-    archive::admit(class);
+    admission.finish();
     if let Some(archive) = archive {
         archive.defined(class, content, !is_in_image);
     }

@@ -18,6 +18,8 @@ static LOADED: AtomicU64 = AtomicU64::new(0);
 static UNLOADED: AtomicU64 = AtomicU64::new(0);
 static LOADED_BYTES: AtomicU64 = AtomicU64::new(0);
 static UNLOADED_BYTES: AtomicU64 = AtomicU64::new(0);
+/// Of the loaded bytes, those of the classes that can ever be unloaded.
+static UNLOADABLE_BYTES: AtomicU64 = AtomicU64::new(0);
 static DEFINING_NANOS: AtomicU64 = AtomicU64::new(0);
 /// The metaspace's size at which a collection runs. Zero stands for `MetaspaceSize`.
 static MARK: AtomicUsize = AtomicUsize::new(0);
@@ -35,6 +37,9 @@ pub fn byte_counts() -> (u64, u64) {
 pub(super) fn count_loaded(class: ClassRef) {
     LOADED.fetch_add(1, Ordering::Relaxed);
     LOADED_BYTES.fetch_add(class.bytes().len() as u64, Ordering::Relaxed);
+    if class.head.unloadable {
+        UNLOADABLE_BYTES.fetch_add(class.bytes().len() as u64, Ordering::Relaxed);
+    }
 }
 
 /// How long threads have spent defining classes.
@@ -64,7 +69,11 @@ pub(super) fn make_room_for_class(thread: &mut Thread, size: usize) -> JavaResul
     if wanted() > mark.max(first_mark)
         && MARK.compare_exchange(mark, usize::MAX, Ordering::Relaxed, Ordering::Relaxed).is_ok()
     {
-        gc::collect(thread, gc::Cause::MetadataThreshold);
+        // Metadata takes a few times the size of its class files.
+        let may_free_much = UNLOADABLE_BYTES.load(Ordering::Relaxed) > wanted() as u64 / 16;
+        if may_free_much || flags.is_user_set(flag::MetaspaceSize) {
+            gc::collect(thread, gc::Cause::MetadataThreshold);
+        }
         // Doubling keeps the number of these collections logarithmic in the number of live classes.
         MARK.store(2 * wanted(), Ordering::Relaxed);
     }

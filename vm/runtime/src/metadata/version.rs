@@ -85,6 +85,12 @@ impl Version {
         self.major
     }
 
+    /// A word for each pool entry, as far as any can be resolved.
+    #[inline]
+    pub fn links(&self) -> &'static [AtomicU64] {
+        self.links.get()
+    }
+
     /// What a pool entry has been resolved to so far.
     #[inline]
     pub fn link(&self, index: u16) -> Link {
