@@ -82,10 +82,8 @@ fn an_agent_that_cannot_start_stops_the_vm() {
 
 #[test]
 fn mockito_mocks_a_final_class() {
-    if *crate::harness::RELEASE > 21 {
-        return eprintln!("left out: Debian's Mockito fails on this release's HotSpot too");
-    }
-    assert_same(&[&[], &[]], &["-cp", &format!(".:{MOCKITO}"), "Mocks"], 0);
+    // Debian's Byte Buddy otherwise refuses the class files of JDK 21 and later.
+    assert_same(&[&[], &[]], &["-Dnet.bytebuddy.experimental=true", "-cp", &format!(".:{MOCKITO}"), "Mocks"], 0);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::ffi::CString;
 use std::hint::black_box;
 use std::time::Duration;
 
+use merapi_heap::memory;
 use merapi_runtime::loading::boot_path;
 use merapi_runtime::{gc, options};
 
@@ -21,17 +22,12 @@ const BOOT_ALLOCATION: usize = 384 << 10;
 pub(crate) fn start() {
     let restored = boot_image::expect_restored();
     let _ = std::thread::Builder::new().name("Cache Keeper".to_owned()).stack_size(STACK_SIZE).spawn(move || {
-        if let Some(class_files) = boot_image::restore(restored) {
-            let eden = gc::heap().usage().eden;
-            // SAFETY: populating changes no contents.
-            unsafe { libc::madvise(eden.start as _, eden.capacity.min(BOOT_ALLOCATION), libc::MADV_POPULATE_WRITE) };
-            // The main thread reads these as it initialises the classes, and is spared the page faults.
-            class_files
-                .iter()
-                .flat_map(|file| [file.first(), file.last()])
-                .for_each(|byte| _ = black_box(byte.copied()));
-            open_jar_libraries();
-        }
+        let class_files = boot_image::restore(restored).unwrap_or_default();
+        let eden = gc::heap().usage().eden;
+        memory::populate(eden.start..eden.start + eden.capacity.min(BOOT_ALLOCATION));
+        // The main thread reads these as it initialises the classes, and is spared the page faults.
+        class_files.iter().flat_map(|file| [file.first(), file.last()]).for_each(|byte| _ = black_box(byte.copied()));
+        open_jar_libraries();
         for interval in std::iter::successors(Some(FIRST_INTERVAL), |interval| interval.checked_mul(INTERVAL_GROWTH)) {
             std::thread::sleep(interval);
             release_pages();

@@ -146,10 +146,14 @@ fn save(thread: &Thread) {
             let _ = fs::remove_file(folder.path_of(cache.key));
         }
         Destination::Folder(folder) if participants.iter().any(|participant| participant.has_news()) => {
-            write_in_folder(folder, cache.key, identity::main_name(), &fill);
-            if crate::entry().is_none() && !has_saved() {
-                write_seed(folder);
-            }
+            std::thread::scope(|scope| {
+                if crate::entry().is_none() && !has_saved() {
+                    // Without the thread there is no seed, and the next new program makes one.
+                    let writer = std::thread::Builder::new().stack_size(WRITER_STACK_SIZE);
+                    let _ = writer.spawn_scoped(scope, || write_seed(folder));
+                }
+                write_in_folder(folder, cache.key, identity::main_name(), &fill);
+            });
         }
         Destination::Folder(_) => return,
     }

@@ -67,6 +67,8 @@ pub struct MethodInfo<'vm> {
     pub dont_inline: bool,
     /// `@LambdaForm.Compiled`: an adapter, which does not count towards `MaxInlineLevel`.
     pub is_lambda_form: bool,
+    /// Whether stack traces leave it out, as they do a lambda's forwarding method. It does not count either.
+    pub is_hidden: bool,
     /// Whether `Reflection.getCallerClass` skips its frames.
     pub is_skipped_by_caller_class: bool,
     /// The bytes of its level 4 machine code, or zero.

@@ -163,6 +163,7 @@ known! {
     }
     pub REFLECT_METHOD = "java/lang/reflect/Method" {}
     pub METHOD_ACCESSOR = "jdk/internal/reflect/MethodAccessorImpl" {}
+    pub MODULES = "jdk/internal/module/Modules" {}
     pub FINALIZER = "java/lang/ref/Finalizer" {}
     pub METHOD_HANDLE = "java/lang/invoke/MethodHandle" {
         METHOD_HANDLE_FORM: Reference = "form",

@@ -4,12 +4,12 @@ use std::ffi::CStr;
 
 use merapi_flags::{Origin, SetError, log, split_quoted};
 use merapi_runtime::gc::{self, Cause};
+use merapi_runtime::loading::modules;
 use merapi_runtime::{JavaResult, KnownClass, Thread, Value, code_cache, exceptions, invoke, known, options, strings};
 
 use crate::{MANAGEMENT_AGENT, attach, counters, flags, heap_dump, histogram, reports, service, thread_dump};
 
 static VM_SUPPORT: KnownClass = KnownClass::new("jdk/internal/vm/VMSupport");
-static MODULES: KnownClass = KnownClass::new("jdk/internal/module/Modules");
 
 /// The output, or why there is none.
 pub type Outcome = Result<String, String>;
@@ -256,8 +256,7 @@ pub fn serialized_properties(thread: &mut Thread, method: &str) -> Outcome {
 /// Calls a method of the JDK's JMX agent, whose module the program need not have resolved.
 fn call_jmx_agent(thread: &mut Thread, method: &str, descriptor: &str, argument: Option<&str>) -> Outcome {
     let call = |thread: &mut Thread| {
-        let (modules, name) = (MODULES.load(thread)?, strings::from_str(thread, "jdk.management.agent")?);
-        invoke::call_named(thread, modules, "loadModule", "(Ljava/lang/String;)Ljava/lang/Module;", &[name.into()])?;
+        modules::load(thread, "jdk.management.agent")?;
         let argument = argument.map(|text| strings::from_str(thread, text).map(Value::from)).transpose()?;
         let agent = MANAGEMENT_AGENT.load(thread)?;
         invoke::call_named(thread, agent, method, descriptor, argument.as_slice())

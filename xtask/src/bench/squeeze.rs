@@ -14,10 +14,12 @@ pub fn smallest_heap(shell: &Shell, job: &Job, expected: &Run, timeout: u32) -> 
     let mut mebibytes = FIRST_MIB;
     loop {
         let limit = format!("-Xmx{mebibytes}m");
-        match Run::measure(shell, &job.with_options([limit.clone().into()]), timeout) {
+        // Some programs wrap the error, or report another thread's failure instead.
+        let job = job.with_options([limit.clone().into(), "-XX:+ExitOnOutOfMemoryError".into()]);
+        match Run::measure(shell, &job, timeout) {
             Ok(run) => return run.cost_if_it_matches(expected).map(|_| mebibytes).map_err(|it| it.context(limit)),
             Err(failure) => {
-                let is_out_of_memory = failure.to_string().contains("OutOfMemoryError");
+                let is_out_of_memory = failure.to_string().contains("ended with exit status: 3\n");
                 ensure!(is_out_of_memory && mebibytes < LAST_MIB, "{limit}: {failure}");
             }
         }

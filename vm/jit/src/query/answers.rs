@@ -259,6 +259,7 @@ impl Vm for Query {
             force_inline: !dont_inline && hint.unwrap_or(annotations.contains(Annotations::FORCE_INLINE)),
             dont_inline,
             is_lambda_form: annotations.contains(Annotations::COMPILED_LAMBDA_FORM),
+            is_hidden: annotations.contains(Annotations::HIDDEN),
             is_skipped_by_caller_class: method.is_skipped_by_caller_walks(),
             compiled_size: history_of(method).map_or(0, |history| history.optimized_size.load(Relaxed)),
         }

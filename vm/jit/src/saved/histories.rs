@@ -64,8 +64,9 @@ pub(super) fn save(builder: &mut Builder) {
     let mut rows = Vec::new();
     for body in bodies {
         let history = History::of(body);
-        // An older record stays until this run's includes it.
-        if history.is_restored.load(Relaxed) || SAVED.get(key(body)).is_none() {
+        // An older record stays until this run's includes it. A first run saves only what a compiler has used, since
+        // the other methods will profile again.
+        if history.is_restored.load(Relaxed) || merapi_cache::is_recording_all() && SAVED.get(key(body)).is_none() {
             let profile = Profile::of(body).map(|profile| profile.snapshot());
             rows.push((
                 key(body),

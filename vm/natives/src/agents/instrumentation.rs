@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use super::environment::{Capabilities, Environment, Phase, environments, phase, require_on_load_or_live};
 use super::events::{self, Event};
 use super::interface::{Error, Out, Outcome, Parameter, given, in_vm, require, text};
-use super::{MODULES, system};
+use super::system;
 use crate::entry::{Env, JniRef};
 use crate::jvm::reflection::stable_pool;
 
@@ -125,7 +125,7 @@ pub fn note_transformed(thread: &mut Thread, class: ClassRef, transformed: &Tran
     if module.name().is_some() && module.note_transformed() {
         events::without_exceptions(thread, |thread| {
             let arguments = [module.object(thread).into()];
-            let modules = MODULES.load(thread).ok()?;
+            let modules = known::MODULES.load(thread).ok()?;
             invoke::call_named(thread, modules, "transformedByAgent", "(Ljava/lang/Module;)V", &arguments).ok()
         });
     }

@@ -29,7 +29,8 @@ pub use events::thread_attached;
 pub(crate) use instrumentation::unprefixed;
 use jni_sys::JavaVM;
 use merapi_flags::Agent;
-use merapi_runtime::{KnownClass, Thread, exceptions, invoke, options, shutdown, strings};
+use merapi_runtime::loading::modules;
+use merapi_runtime::{Thread, exceptions, options, shutdown};
 use parking_lot::Mutex;
 pub(crate) use system::properties;
 
@@ -38,7 +39,6 @@ use crate::library::Library;
 
 const INSTRUMENT: &str = "instrument";
 
-static MODULES: KnownClass = KnownClass::new("jdk/internal/module/Modules");
 static LIBRARIES: Mutex<Vec<Library>> = Mutex::new(Vec::new());
 
 /// A native method's function, if an agent's library has it.
@@ -120,10 +120,7 @@ fn unload(thread: &mut Thread) {
 
 pub(crate) fn attach(thread: &mut Thread, name: &str, is_path: bool, options: &str) -> Result<i32, String> {
     if name == INSTRUMENT {
-        let loaded = MODULES.load(thread).and_then(|modules| {
-            let arguments = [strings::from_str(thread, "java.instrument")?.into()];
-            invoke::call_named(thread, modules, "loadModule", "(Ljava/lang/String;)Ljava/lang/Module;", &arguments)
-        });
+        let loaded = modules::load(thread, "java.instrument");
         loaded.map_err(|thrown| exceptions::describe(thread, thread.catch(thrown)))?;
     }
     let library = thread.in_native(|| open(name.as_ref(), is_path));

@@ -116,7 +116,8 @@ impl<'a> Parser<'a> {
 
     fn inline(&mut self, mut callee: Scope<'a>, args: &[Value], outcomes: &mut Vec<Outcome>) {
         callee.caller_catches = self.scope.catches();
-        callee.level = self.scope.level + u32::from(!callee.info.is_lambda_form && !callee.info.force_inline);
+        let is_adapter = callee.info.is_lambda_form || callee.info.is_hidden || callee.info.force_inline;
+        callee.level = self.scope.level + u32::from(!is_adapter);
         self.bytecode_size += callee.code.bytecode().len() as u32;
         if self.scope.info.is_lambda_form {
             // Adapters have erased the types, but the handle's type has checked them.

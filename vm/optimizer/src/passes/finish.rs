@@ -1,4 +1,4 @@
-//! The last touches before the back end: polls, card marks and cold blocks.
+//! The last touches before the back end: locks, card marks and cold blocks.
 
 use merapi_classfile::Kind;
 use smallvec::SmallVec;

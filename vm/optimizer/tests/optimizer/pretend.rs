@@ -135,6 +135,7 @@ impl<H: History> Pretend<H> {
                 force_inline: false,
                 dont_inline: name.starts_with(b"opaque"),
                 is_lambda_form: false,
+                is_hidden: false,
                 is_skipped_by_caller_class: false,
                 compiled_size: 0,
             });

@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::dotted;
 use crate::known::{self, hidden};
-use crate::{Handle, JavaResult, Loader, Thread, exceptions};
+use crate::{Handle, JavaResult, Loader, Thread, exceptions, invoke, strings};
 
 pub const JAVA_BASE: &str = "java.base";
 
@@ -68,6 +68,12 @@ static JAVA_BASE_MODULE: OnceLock<&'static Module> = OnceLock::new();
 /// Until the library defines it, this module holds every class that the boot loader finds in the image.
 pub fn java_base() -> &'static Module {
     JAVA_BASE_MODULE.get_or_init(|| Loader::boot().add_module(Some(JAVA_BASE.to_owned())))
+}
+
+/// Has the library add one of the JDK's modules, which the program need not have resolved.
+pub fn load(thread: &mut Thread, name: &str) -> JavaResult<()> {
+    let (class, name) = (known::MODULES.load(thread)?, strings::from_str(thread, name)?);
+    invoke::call_named(thread, class, "loadModule", "(Ljava/lang/String;)Ljava/lang/Module;", &[name.into()]).map(drop)
 }
 
 /// Whether the library has defined `java.base`, and so has begun to describe its modules.
