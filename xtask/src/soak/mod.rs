@@ -55,6 +55,7 @@ struct Outcome {
 
 /// One deployment's run on one VM.
 struct Side {
+    is_merapi: bool,
     java_home: PathBuf,
     /// A fresh copy of the deployment's folder in `soak/`. It stays afterwards, with the logs.
     folder: PathBuf,
@@ -73,7 +74,7 @@ impl Side {
             fs::create_dir_all(copy.parent().expect("it lies in the folder"))?;
             fs::copy(file, copy)?;
         }
-        Ok(Side { java_home: java_home.canonicalize()?, folder, load_seconds })
+        Ok(Side { is_merapi: vm == "merapi", java_home: java_home.canonicalize()?, folder, load_seconds })
     }
 
     /// A command that finds only this side's Java, and adds its output to the file `log`.

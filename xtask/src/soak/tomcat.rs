@@ -101,7 +101,9 @@ pub fn run(side: &Side) -> Result<Outcome> {
     let peak = |sizes: &[f64]| sizes.iter().copied().fold(0.0, f64::max);
     let (earlier, later) = sizes.split_at(sizes.len() / 2);
     let growth = peak(later) / peak(earlier);
-    ensure!(side.load_seconds < SECONDS_FOR_FLATNESS || growth < FLAT, "RSS keeps growing: {sizes:.0?} MiB");
+    // HotSpot's heap may still be growing by then.
+    let must_be_flat = side.is_merapi && side.load_seconds >= SECONDS_FOR_FLATNESS;
+    ensure!(!must_be_flat || growth < FLAT, "RSS keeps growing: {sizes:.0?} MiB");
     let figures = vec![
         ("Cold start, s", cold_start),
         ("Warm start, s", starts[TIMED_STARTS / 2]),
