@@ -1,19 +1,17 @@
 //! AES and its modes. The modes refuse any other cipher.
 
-use std::cell::RefCell;
-
-use aes::cipher::inout::InOutBuf;
-use aes::cipher::{
-    BlockCipherDecrypt, BlockCipherEncrypt, BlockModeDecrypt, BlockModeEncrypt, InnerIvInit, KeyInit, StreamCipherCore,
+use cipher::inout::InOutBuf;
+use cipher::{
+    BlockCipherDecrypt, BlockCipherEncrypt, BlockModeDecrypt, BlockModeEncrypt, InnerIvInit, StreamCipherCore,
 };
-use aes::{Aes128, Aes192, Aes256, Block};
 use merapi_layout::object::ObjectRef;
 use merapi_runtime::{KnownField, Object, Reference, known};
 
 use super::{Array, array_in, object, routine};
+use crate::x64::aes::{Aes, Block};
 
 known! {
-    AES = "com/sun/crypto/provider/AESCrypt" { AES_KEY: Reference = "lastKey" }
+    AES = "com/sun/crypto/provider/AESCrypt" { ROUND_KEYS: Reference = "K" }
     MODE = "com/sun/crypto/provider/FeedbackCipher" { MODE_CIPHER: Reference = "embeddedCipher" }
     CHAINING = "com/sun/crypto/provider/CipherBlockChaining" { PREVIOUS_BLOCK: Reference = "r" }
     COUNTER_MODE = "com/sun/crypto/provider/CounterMode" {
@@ -23,72 +21,12 @@ known! {
     }
 }
 
-/// A key and its round keys, which the crate cannot take from the library.
-struct Expanded {
-    key: [u64; 4],
-    length: usize,
-    cipher: Cipher,
+fn keys_of(aes: Option<ObjectRef>) -> Option<Aes<'static>> {
+    Aes::new(array_in(aes, &ROUND_KEYS)?.all()?)
 }
 
-enum Cipher {
-    Short(Aes128),
-    Medium(Aes192),
-    Long(Aes256),
-}
-
-thread_local! {
-    /// The thread's latest keys, newest first. A connection uses one for each direction.
-    static EXPANDED: RefCell<[Option<Box<Expanded>>; 2]> = const { RefCell::new([None, None]) };
-}
-
-#[inline]
-fn with_key<R>(cipher: Option<ObjectRef>, work: impl FnOnce(&Cipher) -> Option<R>) -> Option<R> {
-    let bytes = array_in::<u8>(cipher, &AES_KEY)?.all()?;
-    let words = bytes.as_chunks().0;
-    let key = std::array::from_fn(|index| words.get(index).map_or(0, |&word| u64::from_ne_bytes(word)));
-    // The time taken does not tell how much of two keys is alike.
-    let is_it = |known: &Expanded| {
-        known.length == bytes.len() && known.key.iter().zip(key).fold(0, |differs, (a, b)| differs | (a ^ b)) == 0
-    };
-    let with_latest = |latest: &RefCell<[Option<Box<Expanded>>; 2]>| {
-        let mut latest = latest.borrow_mut();
-        if !latest[0].as_deref().is_some_and(is_it) {
-            latest.reverse();
-            if !latest[0].as_deref().is_some_and(is_it) {
-                latest[0] = Some(expand(bytes, key)?);
-            }
-        }
-        work(&latest[0].as_ref()?.cipher)
-    };
-    EXPANDED.try_with(with_latest).ok()?
-}
-
-#[cold]
-fn expand(bytes: &[u8], key: [u64; 4]) -> Option<Box<Expanded>> {
-    let cipher = match bytes.len() {
-        16 => Cipher::Short(KeyInit::new_from_slice(bytes).ok()?),
-        24 => Cipher::Medium(KeyInit::new_from_slice(bytes).ok()?),
-        _ => Cipher::Long(KeyInit::new_from_slice(bytes).ok()?),
-    };
-    Some(Box::new(Expanded { key, length: bytes.len(), cipher }))
-}
-
-/// Evaluates the body with a reference to the crate's cipher for the key of the library's.
-macro_rules! with_cipher {
-    ($library:expr, |$cipher:ident| $body:expr) => {
-        with_key($library, |cipher| {
-            match cipher {
-                Cipher::Short($cipher) => $body,
-                Cipher::Medium($cipher) => $body,
-                Cipher::Long($cipher) => $body,
-            }
-            Some(())
-        })
-    };
-}
-
-fn cipher_of(mode: Option<ObjectRef>) -> Option<ObjectRef> {
-    object(mode)?.reference(&MODE_CIPHER).filter(|cipher| AES.is(cipher.class())).map(Object::raw)
+fn cipher_of(mode: Option<ObjectRef>) -> Option<Aes<'static>> {
+    keys_of(object(mode)?.reference(&MODE_CIPHER).filter(|cipher| AES.is(cipher.class())).map(Object::raw))
 }
 
 fn block_in(mode: Option<ObjectRef>, field: &KnownField<Reference>) -> Option<&'static mut Block> {
@@ -124,31 +62,29 @@ fn blocks(
 routine! {
     fn encrypt_block(aes: Option<ObjectRef>, input: Array<u8>, from: i32, out: Array<u8>, at: i32) -> () {
         let mut block = blocks(input, from, 16, out, at)?;
-        with_cipher!(aes, |cipher| cipher.encrypt_block_inout(block.get(0)))?;
+        keys_of(aes)?.encrypt_block_inout(block.get(0));
     }
 
     fn decrypt_block(aes: Option<ObjectRef>, input: Array<u8>, from: i32, out: Array<u8>, at: i32) -> () {
         let mut block = blocks(input, from, 16, out, at)?;
-        with_cipher!(aes, |cipher| cipher.decrypt_block_inout(block.get(0)))?;
+        keys_of(aes)?.decrypt_block_inout(block.get(0));
     }
 
     fn encrypt_each(mode: Option<ObjectRef>, input: Array<u8>, from: i32, length: i32, out: Array<u8>, at: i32) -> i32 {
         let blocks = blocks(input, from, length, out, at)?;
-        with_cipher!(cipher_of(mode), |cipher| cipher.encrypt_blocks_inout(blocks))?;
+        cipher_of(mode)?.encrypt_blocks_inout(blocks);
         length
     }
 
     fn decrypt_each(mode: Option<ObjectRef>, input: Array<u8>, from: i32, length: i32, out: Array<u8>, at: i32) -> i32 {
         let blocks = blocks(input, from, length, out, at)?;
-        with_cipher!(cipher_of(mode), |cipher| cipher.decrypt_blocks_inout(blocks))?;
+        cipher_of(mode)?.decrypt_blocks_inout(blocks);
         length
     }
 
     fn encrypt_chained(mode: Option<ObjectRef>, input: Array<u8>, from: i32, length: i32, out: Array<u8>, at: i32) -> i32 {
         let (mut blocks, previous) = (blocks(input, from, length, out, at)?, block_in(mode, &PREVIOUS_BLOCK)?);
-        with_cipher!(cipher_of(mode), |cipher| {
-            cbc::Encryptor::inner_iv_init(cipher, previous).encrypt_blocks_inout(blocks.reborrow())
-        })?;
+        cbc::Encryptor::inner_iv_init(cipher_of(mode)?, previous).encrypt_blocks_inout(blocks.reborrow());
         *previous = *blocks.get_out().last().unwrap_or(previous);
         length
     }
@@ -156,7 +92,7 @@ routine! {
     fn decrypt_chained(mode: Option<ObjectRef>, input: Array<u8>, from: i32, length: i32, out: Array<u8>, at: i32) -> i32 {
         let (blocks, previous) = (blocks(input, from, length, out, at)?, block_in(mode, &PREVIOUS_BLOCK)?);
         let last = *blocks.get_in().last().unwrap_or(previous);
-        with_cipher!(cipher_of(mode), |cipher| cbc::Decryptor::inner_iv_init(cipher, previous).decrypt_blocks_inout(blocks))?;
+        cbc::Decryptor::inner_iv_init(cipher_of(mode)?, previous).decrypt_blocks_inout(blocks);
         *previous = last;
         length
     }
@@ -170,15 +106,13 @@ routine! {
         let (mut head, rest) = data.split_at(leftover);
         let (blocks, mut tail) = rest.into_chunks();
         let steps = blocks.len() + usize::from(!tail.is_empty());
-        with_cipher!(cipher_of(mode), |cipher| {
-            head.xor_in2out(&stream[used..used + leftover]);
-            let mut core = ctr::CtrCore::<_, ctr::flavors::Ctr128BE>::inner_iv_init(cipher, counter);
-            core.apply_keystream_blocks_inout(blocks);
-            if !tail.is_empty() {
-                core.write_keystream_block(stream);
-                tail.xor_in2out(&stream[..tail.len()]);
-            }
-        })?;
+        let mut core = ctr::CtrCore::<_, ctr::flavors::Ctr128BE>::inner_iv_init(cipher_of(mode)?, counter);
+        head.xor_in2out(&stream[used..used + leftover]);
+        core.apply_keystream_blocks_inout(blocks);
+        if !tail.is_empty() {
+            core.write_keystream_block(stream);
+            tail.xor_in2out(&stream[..tail.len()]);
+        }
         counter.0 = u128::from_be_bytes(counter.0).wrapping_add(steps as u128).to_be_bytes();
         fields.write::<i32>(&KEY_STREAM_USED, if tail.is_empty() { used + leftover } else { tail.len() } as i32);
         length

@@ -1,5 +1,6 @@
 //! All in this crate that names an x86-64 register or instruction.
 
+pub(crate) mod aes;
 pub(crate) mod limbs;
 pub(crate) mod listing;
 pub(crate) mod simd;
