@@ -77,6 +77,11 @@ public class Probe {
                 }
             }
             case "loaders" -> load(count, false);
+            case "emptyLoaders" -> {
+                for (int i = 0; i < count; i++) {
+                    new ClassLoader(null) {}.loadClass("java.lang.String");
+                }
+            }
             case "keepLoaders" -> load(count, true);
             case "threads" -> threads(count);
             case "idlers" -> idlers(count);

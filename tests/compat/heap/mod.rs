@@ -1,4 +1,4 @@
-//! Each rule of `docs/memory.md`, seen through the log and the beans. Sizes are in KiB.
+//! Rules of `docs/memory.md`, seen through the log and the beans. Sizes are in KiB.
 
 mod probe;
 
@@ -154,6 +154,14 @@ fn dropped_loaders_leave_the_metaspace_flat() {
     let explicit = run.pauses().into_iter().zip(run.after("Metaspace")).filter(|(pause, _)| pause.contains("System"));
     let [first, last] = explicit.map(|(_, metaspace)| metaspace).collect::<Vec<_>>()[..] else { panic!("{}", run.0) };
     assert!(last.used < first.used + MIB && last.capacity < first.capacity + MIB, "{first:?} {last:?}");
+}
+
+#[test]
+fn loaders_that_die_young_leave_nothing_behind() {
+    let run = probe("-Xmn16m", "emptyLoaders:50000 rss emptyLoaders:200000 rss");
+    assert!(!run.pauses().iter().any(|pause| pause.starts_with("Full")), "{}", run.0);
+    let sizes = run.numbers(r"rss (\d+)");
+    assert!(sizes[1] < sizes[0] + 30 * MIB, "{sizes:?}");
 }
 
 #[test]

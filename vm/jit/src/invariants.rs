@@ -14,7 +14,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use crate::code::Code;
 use crate::counters::{History, increment};
 use crate::registry::{REGISTRY, Registry};
-use crate::{frames, queue, report};
+use crate::{frames, queue, report, sweeper};
 
 /// How many subtypes are looked at for the only concrete one.
 const MAX_SUBTYPES: usize = 16;
@@ -196,6 +196,10 @@ impl Listener for Watcher {
         let relying: FxHashSet<_> = relying.flatten().map(|code| code.id).collect();
         let is_invalid = |code: &Code| is_first || relying.contains(&code.id) || classes.contains(&code.body.class());
         discard_all(stopped, &mut registry, is_invalid);
+    }
+
+    fn full_collection_starting(&self, stopped: &Stopped) {
+        sweeper::sweep_before_collection(stopped);
     }
 
     fn classes_unloading(&self, _: &Stopped, classes: &[ClassRef]) {

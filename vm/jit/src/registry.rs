@@ -169,6 +169,10 @@ impl Registry {
         frozen.filter(|code| is_invalid(code)).for_each(|code| code.blob.invalidate());
     }
 
+    pub fn has_retired_optimized_code(&self) -> bool {
+        self.retired.iter().any(|code| code.optimized.is_some())
+    }
+
     /// Frees the retired code that `is_free` accepts.
     ///
     /// # Safety

@@ -32,10 +32,21 @@ fn free_unused(running: &FxHashSet<usize>) {
     };
 }
 
+/// A perf map cannot say that an address has been reused.
+fn is_eager() -> bool {
+    !is_on(flag::WritePerfMap)
+}
+
 pub(crate) fn sweep_if_due(thread: &mut Thread) {
-    // A perf map cannot say that an address has been reused.
-    if !is_on(flag::WritePerfMap) && REGISTRY.lock().retired_bytes > SWEEP_BYTES.min(code_cache::capacity() / 16) {
+    if is_eager() && REGISTRY.lock().retired_bytes > SWEEP_BYTES.min(code_cache::capacity() / 16) {
         stop_the_world(thread, |stopped| free_unused(&running_code(stopped)));
+    }
+}
+
+/// Retired code holds its constants, such as a call site's old target, which nothing else may need any more.
+pub(crate) fn sweep_before_collection(stopped: &Stopped) {
+    if is_eager() && REGISTRY.lock().has_retired_optimized_code() {
+        free_unused(&running_code(stopped));
     }
 }
 

@@ -17,7 +17,7 @@ use crate::loading::unloading;
 use crate::safepoint::Stopped;
 use crate::{Object, hooks, known, strings};
 
-/// Sweeping the interned strings takes time in proportion to the live ones, so it waits for this many dead.
+/// Sweeping loaders and interned strings takes time in proportion to the live ones, so it waits for this many dead.
 const SWEEP_THRESHOLD: usize = 10_000;
 
 static UNSWEPT: AtomicUsize = AtomicUsize::new(0);
@@ -100,13 +100,11 @@ unsafe impl Host for StoppedWorld<'_> {
 
     fn collected(&self, report: &Report) {
         let beginning = self.current.lock().expect("a collection has started");
-        if report.collector == Collector::Full {
-            // SAFETY: a class starts with its head.
-            unloading::unload_dead(self.stopped, |class| roots::is_dead(unsafe { class.cast() }));
-        }
         let unswept = UNSWEPT.fetch_add(report.cleared_weak_roots, Relaxed) + report.cleared_weak_roots;
         if unswept > SWEEP_THRESHOLD || report.collector == Collector::Full {
             UNSWEPT.store(0, Relaxed);
+            // SAFETY: a class starts with its head.
+            unloading::unload_dead(self.stopped, |class| roots::is_dead(unsafe { class.cast() }));
             strings::sweep_interned();
         }
         if let Some(holder) = self.clock_holder() {

@@ -41,7 +41,7 @@ pub struct Package {
     module: &'static Module,
     is_exported: AtomicBool,
     is_exported_to_unnamed: AtomicBool,
-    exported_to: Mutex<Vec<u64>>,
+    exported_to: Mutex<FxHashSet<u64>>,
     /// Where the boot loader found the package's first class.
     pub(super) boot_source: OnceLock<String>,
 }
@@ -79,6 +79,17 @@ pub fn load(thread: &mut Thread, name: &str) -> JavaResult<()> {
 /// Whether the library has defined `java.base`, and so has begun to describe its modules.
 pub fn are_defined() -> bool {
     java_base().details.get().is_some()
+}
+
+/// Makes the living forget that they read, or export to, the modules of loaders that are being unloaded.
+pub(super) fn forget(dead: &[&Loader]) {
+    let mut ids = FxHashSet::default();
+    dead.iter().for_each(|loader| ids.extend(loader.modules.lock().iter().map(|module| module.id)));
+    let prune = |set: &Mutex<FxHashSet<u64>>| set.lock().retain(|id| !ids.contains(id));
+    for loader in Loader::all() {
+        loader.modules.lock().iter().for_each(|module| prune(&module.reads));
+        loader.packages.read().values().for_each(|package| prune(&package.exported_to));
+    }
 }
 
 /// A loader's boxed parts stay where they are for as long as the loader does.
@@ -282,7 +293,7 @@ impl Module {
         match audience {
             Audience::Everyone => found.is_exported.store(true, Ordering::Release),
             Audience::AllUnnamed => found.is_exported_to_unnamed.store(true, Ordering::Release),
-            Audience::Only(module) => found.exported_to.lock().push(module.id),
+            Audience::Only(module) => drop(found.exported_to.lock().insert(module.id)),
         }
         Ok(())
     }

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use merapi_flags::{flag, log};
 use merapi_heap::roots;
 
-use super::constraints;
 use super::loader::LOADERS;
+use super::{constraints, modules};
 use crate::linking::{failures, hierarchy};
 use crate::metadata::metaspace;
 use crate::safepoint::Stopped;
@@ -89,7 +89,8 @@ fn is_dead(loader: &Loader) -> bool {
     loader.object.is_some_and(|slot| slot.object().is_none())
 }
 
-/// Frees every loader whose object, and every hidden class whose mirror, the last full collection did not reach.
+/// Frees every loader whose object, and every hidden class whose mirror, a collection did not reach. A young one finds
+/// only loaders that have defined nothing.
 pub fn unload_dead(stopped: &Stopped, is_unreachable: impl Fn(ClassRef) -> bool) {
     let (mut classes, mut arenas) = (Vec::<ClassRef>::new(), Vec::new());
     for loader in Loader::all() {
@@ -117,6 +118,7 @@ pub fn unload_dead(stopped: &Stopped, is_unreachable: impl Fn(ClassRef) -> bool)
     drop(arenas);
     if !loaders.is_empty() {
         constraints::forget(is_dead);
+        modules::forget(&loaders);
     }
     for loader in loaders {
         loader.modules.lock().iter().filter_map(|module| module.root()).chain(loader.object).for_each(roots::free);
