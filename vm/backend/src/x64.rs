@@ -9,7 +9,7 @@
 //! ```
 //!
 //! Nor can Cranelift call or load through a symbol, so a `call` of a method's entry word and a `lea` of a root slot are
-//! changed in place.
+//! changed in place. So is each epilogue, to drop a needless move.
 
 mod avx;
 pub(crate) mod kernel;
@@ -39,6 +39,9 @@ const LOAD: u8 = 0x8b;
 const RESULTS_TO_ARGUMENTS: [u8; 8] = [0x48, 0x89, 0xc7, 0x66, 0x48, 0x0f, 0x7e, 0xc6];
 const TRAP: [u8; 2] = [0x0f, 0x0b];
 const BREAKPOINT: u8 = 0xcc;
+/// `mov rsp, rbp ; pop rbp ; ret`
+const EPILOGUE: [u8; 5] = [0x48, 0x89, 0xec, 0x5d, 0xc3];
+const SHORT_EPILOGUE: [u8; 5] = [0x5d, 0xc3, BREAKPOINT, BREAKPOINT, BREAKPOINT];
 const CONDITIONAL_JUMP_SIZE: usize = 6;
 /// A replacement frame skips the stack check, so it must fit well within the shadow zone.
 const MAX_REPLACEMENT_FRAME_SIZE: usize = 4 * UNCHECKED_FRAME_SIZE;
@@ -93,6 +96,14 @@ fn make_call_indirect(bytes: &mut [u8]) -> Option<()> {
     bytes.rotate_left(1);
     *bytes.last_chunk_mut()? = CALL_THROUGH_WORD;
     Some(())
+}
+
+/// The stack pointer is already right, and taking it from the frame pointer would make it wait for the last callee's
+/// `pop`. A range that holds only the move of the result stays as it is.
+fn shorten_epilogue(bytes: &mut [u8]) {
+    if let Some(epilogue) = bytes.last_chunk_mut().filter(|last| **last == EPILOGUE) {
+        *epilogue = SHORT_EPILOGUE;
+    }
 }
 
 pub(crate) fn link(
@@ -161,6 +172,9 @@ pub(crate) fn link(
                 }
                 let distance = stop.return_offset - (CALL.len() + 4 + jump_end) as u32;
                 code.bytes[jump_end - 4..jump_end].copy_from_slice(&distance.to_le_bytes());
+            }
+            Some(Mark::Return) => {
+                shorten_epilogue(&mut code.bytes[(body + range.start) as usize..(body + range.end) as usize])
             }
             None => {}
         }

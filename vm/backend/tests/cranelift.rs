@@ -72,6 +72,21 @@ fn every_function_has_a_frame_and_the_caller_pops_stack_arguments() {
 }
 
 #[test]
+fn an_epilogue_restores_the_stack_pointer_twice_and_ends_the_source_range_of_its_return() {
+    let (code, text) = compile(&[I64], &[], |cursor, values| {
+        let slot = cursor.func.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 3));
+        cursor.ins().stack_store(I64, values[0], slot, 0);
+        let callee = import(cursor, CallConv::Winch, &[I64; 8]);
+        cursor.ins().call(callee, &[values[0]; 8]);
+        let instruction = cursor.ins().return_(&[]);
+        cursor.func.set_srcloc(instruction, SourceLoc::new(7));
+    });
+    assert_in_order(&text, &["sub rsp,20h; ", "add rsp,20h; mov rsp,rbp; pop rbp; ret; "]);
+    let range = code.buffer.get_srclocs_sorted().iter().find(|range| range.loc.bits() == 7).unwrap();
+    assert_eq!(range.end as usize, code.code_buffer().len());
+}
+
+#[test]
 fn the_pinned_register_is_r15() {
     let (_, text) = compile(&[], &[I64], |cursor, _| {
         let thread = cursor.ins().get_pinned_reg(I64);

@@ -86,9 +86,12 @@ pub(crate) fn card(address: usize) -> &'static AtomicU8 {
     unsafe { AtomicU8::from_ptr(card_of(address) as *mut u8) }
 }
 
+/// Threads share cache lines of cards, so a dirty one is only read.
 #[inline]
 pub(crate) fn dirty_card(address: usize) {
-    card(address).store(CARD_DIRTY, Ordering::Relaxed);
+    if card(address).load(Ordering::Relaxed) != CARD_DIRTY {
+        card(address).store(CARD_DIRTY, Ordering::Relaxed);
+    }
 }
 
 #[inline]

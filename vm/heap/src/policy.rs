@@ -197,7 +197,7 @@ impl Policy {
         self.promoted.get() as usize
     }
 
-    /// The size at which the old generation counts as full.
+    /// Makes the old generation count as full at no less than this.
     pub fn raise_old(&mut self, capacity: usize) {
         self.old = self.old.max(capacity);
     }

@@ -28,7 +28,7 @@ impl Space {
         Self { start, max, top: Contended(start.into()), capacity: 0.into(), touched: start.into() }
     }
 
-    /// Where the next space can start. The gap lets the copying loop read a little past the last object.
+    /// Where the next space can start. The gap lets the copying loop and compiled code read past the last object.
     pub fn reserved_end(&self) -> usize {
         (self.start + self.max + 1).next_multiple_of(HUGE_PAGE_SIZE)
     }

@@ -161,7 +161,8 @@ impl Lowering<'_, '_> {
             Terminator::Try { .. } => {}
             Terminator::Return(value) => {
                 let result = value.map(|value| self.get(value));
-                self.ins().return_(result.as_slice());
+                let instruction = self.ins().return_(result.as_slice());
+                self.mark(&[instruction], Mark::Return);
             }
             Terminator::Throw(exception) => {
                 let exception = self.get(exception);

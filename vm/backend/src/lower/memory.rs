@@ -141,11 +141,17 @@ impl Lowering<'_, '_> {
         }
     }
 
+    /// Threads share cache lines of cards, so the mark for one that is already dirty goes to the thread's scratch word
+    /// instead. A branch would cost Cranelift two blocks.
     fn write_barrier(&mut self, address: Address) {
-        let slot = self.resolve(address);
+        let (slot, table) = (self.resolve(address), CARD_TABLE.start as i32);
         let card = self.ins().ushr_imm_u(slot, i64::from(CARD_SHIFT));
+        let is_dirty = self.ins().uload8(types::I32, TRUSTED, card, table);
+        let thread = self.thread();
+        let decoy = self.ins().iadd_imm_s(thread, SCRATCH as i64 - i64::from(table));
+        let place = self.ins().select(is_dirty, decoy, card);
         let dirty = self.ins().iconst(types::I8, i64::from(CARD_DIRTY));
-        self.ins().store(TRUSTED, dirty, card, CARD_TABLE.start as i32);
+        self.ins().store(TRUSTED, dirty, place, table);
     }
 
     pub(super) fn atomic(&mut self, operator: Atomic, access: Access, args: &[Value]) -> clif::Value {

@@ -25,9 +25,9 @@ use crate::record::Recorder;
 use crate::tables::StopKind;
 use crate::{Environment, Symbol};
 
-/// No access by compiled code can fault.
 /// Each takes a register.
 const CONSTANT_BASES: usize = 3;
+/// No access by compiled code can fault.
 const TRUSTED: MemFlagsData = MemFlagsData::new().with_notrap();
 
 /// What a source location in Cranelift's form stands for. Location `n` is mark `n`.
@@ -39,6 +39,7 @@ pub(crate) enum Mark {
     CallThroughEntry(u32),
     /// A conditional trap, to be redirected to this stop.
     Guard(u32),
+    Return,
 }
 
 /// What linking needs beside Cranelift's code.

@@ -78,12 +78,17 @@ pub fn compile(thread: &Thread, body: BodyRef, level: Level) -> Option<&'static 
     assemble(thread, body, level, Facts::Ignoring).install(body, level)
 }
 
+/// Threads contend for counters, so a method that stays at this level for good does without them.
+fn can_rise(body: BodyRef) -> bool {
+    !body.method().needs_template_frame()
+}
+
 fn assemble<'t>(thread: &'t Thread, body: BodyRef, level: Level, facts: Facts<'t>) -> Assembled<'t> {
     let mut asm = SPARE_BUFFER.lock().take().unwrap_or_else(|| Masm::with_capacity(8 << 10));
     let tier = Compiling {
         thread,
         body,
-        profile: (level == Level::Profiled).then(|| Profile::ensure(body)),
+        profile: (level == Level::Profiled && can_rise(body)).then(|| Profile::ensure(body)),
         blocks: Blocks::find(body, &mut asm),
         bci: None,
         instruction: Instruction::Nop,
@@ -173,7 +178,7 @@ impl Generator<Compiling<'_>> {
         if method.access().is_synchronized() {
             self.lock_method(method.is_static().then_some(&|_| symbols::metadata(method.class())));
         }
-        self.poll_and_count(symbols::metadata_word(&body.head.invocation_countdown));
+        self.poll_and_count(can_rise(body).then(|| symbols::metadata_word(&body.head.invocation_countdown)));
         self.add_entry(ENTERING, false);
     }
 
@@ -255,7 +260,7 @@ impl Generator<Compiling<'_>> {
         self.stack.reset(block.depth.unwrap_or(0).into(), self.tier.blocks.non_null_in(&block));
         self.count(block.counter);
         if block.is_loop_header {
-            self.poll_and_count(symbols::metadata_word(&self.tier.body.head.back_edge_countdown));
+            self.poll_and_count(Some(symbols::metadata_word(&self.tier.body.head.back_edge_countdown)));
             self.add_entry(bci as u16, false);
         }
         true

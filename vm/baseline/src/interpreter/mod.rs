@@ -79,7 +79,7 @@ impl Generator<Interpreting> {
 
     fn count_and_dispatch(&mut self, countdown: i32) {
         let countdown = self.body_field(countdown);
-        self.poll_and_count(countdown);
+        self.poll_and_count(Some(countdown));
         self.tier.offset = 0;
         self.dispatch_next();
     }

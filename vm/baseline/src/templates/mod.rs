@@ -235,11 +235,11 @@ impl<T: Tier> Generator<T> {
     }
 
     /// Polls, counts a call or a turn of a loop, and asks the tiering policy when the countdown runs out.
-    pub fn poll_and_count(&mut self, countdown: Mem) {
+    pub fn poll_and_count(&mut self, countdown: Option<Mem>) {
         let check = |g: &mut Self, slow| {
             g.asm.branch(Size::Word, SP, Test::Below, THREAD.at(offset!(ThreadHead, poll)), slow);
             g.branch_if_calls_are_watched(slow);
-            g.asm.count_down(countdown, slow);
+            countdown.into_iter().for_each(|countdown| g.asm.count_down(countdown, slow));
         };
         self.detour(check, |g| {
             g.report_if_entering();
