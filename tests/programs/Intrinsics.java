@@ -11,6 +11,7 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Objects;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import java.util.zip.Adler32;
 import java.util.zip.CRC32;
 import java.util.zip.CRC32C;
@@ -89,7 +90,21 @@ public class Intrinsics {
         }));
     }
 
+    /** Strings around a word's length, with the bytes that look like padding or are negative. */
+    static int shortOrders() {
+        var texts = IntStream.range(0, 11).boxed()
+            .flatMap(n -> Stream.of("", "\0", "\0\0", "b", "\u00e9").map(end -> "a".repeat(n) + end)).toList();
+        int hash = 0;
+        for (String a : texts) {
+            for (String b : texts) {
+                hash = 31 * hash + a.compareTo(b);
+            }
+        }
+        return hash;
+    }
+
     public static void main(String[] args) {
+        once(() -> all(shortOrders(), shortOrders(), shortOrders()));
         for (char odd : new char[] {'z', '\u00e9', '\u0161', '\uff62'}) {
             strings(odd);
         }

@@ -7,6 +7,7 @@ import java.lang.invoke.MutableCallSite;
 import java.lang.ref.WeakReference;
 import java.nio.file.Files;
 import java.util.function.IntUnaryOperator;
+import support.Check;
 
 /** Small scenes for the compilers' logs. The argument picks one. */
 public class Tiers {
@@ -53,6 +54,29 @@ public class Tiers {
             return quotient(x);
         } catch (ArithmeticException e) {
             return e.getStackTrace()[0].getMethodName().length() + e.getMessage().length();
+        }
+    }
+
+    /** Fails one of four checks, and tells what it caught. */
+    static String caught(int x) {
+        try {
+            return switch (x % 4) {
+                case 0 -> "" + x / (x % 4);
+                case 1 -> "" + (new int[1])[x];
+                case 2 -> (String) (Object) x;
+                default -> (x < 0 ? "" : null).trim();
+            };
+        } catch (RuntimeException e) {
+            return e.getClass().getSimpleName() + " " + (e.getMessage() != null) + " " + (e.getStackTrace().length > 0);
+        }
+    }
+
+    static int misreflects(int x) throws ReflectiveOperationException {
+        try {
+            Object argument = x % 2 == 0 ? null : "";
+            return (int) Tiers.class.getDeclaredMethod("square", int.class).invoke(null, argument);
+        } catch (IllegalArgumentException e) {
+            return 1;
         }
     }
 
@@ -170,15 +194,20 @@ public class Tiers {
     }
 
     static WeakReference<Class<?>> runPlugin() throws Throwable {
-        byte[] bytes;
-        try (var in = Tiers.class.getResourceAsStream("Tiers$Plugin.class")) {
-            bytes = in.readAllBytes();
-        }
+        byte[] bytes = Check.classBytes("Tiers$Plugin");
         var lookup = MethodHandles.lookup().defineHiddenClass(bytes, true);
         var plugin = (IntUnaryOperator) lookup.findConstructor(lookup.lookupClass(), MethodType.methodType(void.class))
             .invoke();
         repeat(HOT, i -> apply(plugin, i));
         return new WeakReference<>(lookup.lookupClass());
+    }
+
+    static WeakReference<?> runTarget() throws Throwable {
+        Object captured = new Object();
+        var hashCode = MethodHandles.lookup().findVirtual(Object.class, "hashCode", MethodType.methodType(int.class));
+        SITE.setTarget(hashCode.bindTo(captured));
+        repeat(HOT, i -> dynamic() == 0 ? 0 : 1);
+        return new WeakReference<>(captured);
     }
 
     interface Step {
@@ -204,6 +233,12 @@ public class Tiers {
             }
             case "ignores" -> repeat(HOT, Tiers::ignores);
             case "inspects" -> repeat(HOT, Tiers::inspects);
+            case "caught" -> {
+                repeat(3 * HOT, i -> caught(i).indexOf(' '));
+                System.out.println(caught(4) + ", " + caught(5) + ", " + caught(6) + ", " + caught(7));
+            }
+            case "misreflects" -> repeat(HOT, Tiers::misreflects);
+            case "orders" -> repeat(HOT, i -> "k".compareTo(Integer.toString(i, 36)));
             case "threads" -> {
                 repeat(300, i -> String.format("%d", i).length());
                 System.out.println("compiler threads: " + compilerThreads());
@@ -230,6 +265,12 @@ public class Tiers {
                 repeat(HOT, i -> dynamic());
                 SITE.setTarget(MethodHandles.constant(int.class, 2));
                 System.out.println("= " + dynamic());
+            }
+            case "retarget" -> {
+                var captured = runTarget();
+                SITE.setTarget(MethodHandles.constant(int.class, 2));
+                System.gc();
+                System.out.println("= " + captured.get());
             }
             case "unload" -> {
                 var plugin = runPlugin();

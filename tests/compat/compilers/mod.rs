@@ -1,4 +1,4 @@
-//! Each rule of `docs/compilers.md`, seen through the logs. `-Xbatch` makes every run the same.
+//! Rules of `docs/compilers.md`, seen through the logs. `-Xbatch` makes every run the same.
 
 use regex::Regex;
 
@@ -176,6 +176,32 @@ fn only_an_exception_that_nothing_looks_at_is_left_out() {
 }
 
 #[test]
+fn hot_exceptions_lose_their_message_and_trace_only_on_request() {
+    for (flags, are_kept) in [("", true), ("-XX:+OmitStackTraceInFastThrow", false)] {
+        let kinds = ["Arithmetic", "ArrayIndexOutOfBounds", "ClassCast", "NullPointer"];
+        scene(&format!("{flags} -XX:CompileCommand=dontinline,Tiers::caught"), "caught")
+            .has(&kinds.map(|kind| format!("{kind}Exception {are_kept} {are_kept}")).join(", "));
+    }
+}
+
+#[test]
+fn reflection_knows_a_bad_argument_even_when_traces_are_omitted() {
+    scene("-XX:+OmitStackTraceInFastThrow", "misreflects").has("^= 30000$");
+}
+
+#[test]
+fn strings_are_ordered_by_their_first_words_without_a_call() {
+    let flags = "-XX:+PrintOptimizerIR -XX:CompileCommand=compileonly,java.lang.String::compareTo";
+    scene(flags, "orders").has("(?i)trailing_?zeros");
+    scene(&format!("{flags} -XX:DisableOptimizerPasses=intrinsics"), "orders").lacks("(?i)trailing_?zeros");
+}
+
+#[test]
+fn a_return_does_not_wait_for_the_frame_pointer() {
+    scene("-XX:CompileCommand=print,Tiers::caller", "calls 30000").has(r"pop rbp\n.*: ret$").lacks("mov rsp, rbp");
+}
+
+#[test]
 fn the_reports_tell_of_each_level_and_of_escapes() {
     scene("-XX:+CITime", "calls 30000").has(r"^ +3 +[1-9]\d* +\d+( +[\d.]+){5}$").has(r"^ +4 +[1-9]\d* ");
     scene("-XX:+PrintEscapeAnalysis -XX:CompileCommand=dontinline,Tiers::rare", "rare")
@@ -220,6 +246,11 @@ fn code_that_inlined_a_class_does_not_keep_it_loaded() {
 }
 
 #[test]
+fn discarded_code_does_not_keep_a_call_sites_old_target() {
+    scene("", "retarget").has(r"4 +Tiers::dynamic \(\d+ bytes\)   made zombie").has("^= null$");
+}
+
+#[test]
 fn a_full_code_cache_is_emptied_and_reused() {
     let log = scene("-Xcomp -XX:InitialCodeCacheSize=512k -XX:ReservedCodeCacheSize=1m -XX:+PrintCodeCache", "site");
     log.has("made zombie").has("^CodeCache: size=1024Kb used=").has("full_count=[1-9]");
@@ -236,7 +267,9 @@ fn the_optimisers_form_and_machine_code_can_be_printed() {
 #[test]
 fn narrower_vectors_give_the_same_results() {
     const AVX2: &str = "-XX:UseAVX=2";
-    for (width, program) in [(AVX2, &["ArrayLoops"]), (AVX2, &["Intrinsics"]), ("-XX:UseAVX=0", &["Intrinsics"])] {
+    let with_routines =
+        [AVX2, "-XX:UseAVX=0"].into_iter().flat_map(|width| [(width, &["Intrinsics"]), (width, &["Routines"])]);
+    for (width, program) in with_routines.chain([(AVX2, &["ArrayLoops"])]) {
         let flags = [EAGER[0], EAGER[1], width];
         assert_same_as_hotspot(&flags, program, 0);
     }

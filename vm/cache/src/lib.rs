@@ -58,7 +58,7 @@ impl Cache {
     fn open() -> Result<Self, String> {
         let flags = &options().flags;
         if options().sharing == Sharing::Off {
-            return Err("-Xshare:off".to_owned());
+            return Err("-Xshare:off or a debugger".to_owned());
         }
         let named = |either: [merapi_flags::Flag<String>; 2]| {
             either.map(|it| flags.get(it)).into_iter().find(|it| !it.is_empty())

@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
-use merapi_flags::log;
+use merapi_flags::{flag, log};
 use merapi_layout::address_map::{CLASS_SPACE, CODE_CACHE, METASPACE};
-use merapi_runtime::code_cache;
 use merapi_runtime::metadata::metaspace;
+use merapi_runtime::{code_cache, options};
 use parking_lot::Mutex;
 
 const HUGE_PAGE: usize = 2 << 20;
@@ -15,7 +15,7 @@ const MIN_UPTIME: Duration = Duration::from_millis(400);
 /// Merges each stretch of small pages that is at least half in use.
 pub(crate) fn merge_used() {
     static MERGED: Mutex<[usize; 3]> = Mutex::new([0; 3]);
-    if log::uptime() < MIN_UPTIME {
+    if log::uptime() < MIN_UPTIME || !options().flags.get(flag::UseTransparentHugePages) {
         return;
     }
     let classes = metaspace::class_space_usage().committed;

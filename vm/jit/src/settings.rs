@@ -151,6 +151,9 @@ fn optimizer_options() -> Options {
         inline_small_code: count(flag::InlineSmallCode),
         max_inline_level: count(flag::MaxInlineLevel),
         max_recursive_inline_level: count(flag::MaxRecursiveInlineLevel),
+        // Many start scripts switch this off, which must not count as customising.
+        omits_stack_traces: options().flags.get(flag::OmitStackTraceInFastThrow)
+            && is_on(flag::OmitStackTraceInFastThrow),
         has_fused_multiply_add: merapi_backend::has_fused_multiply_add(),
         vector_unit: merapi_backend::vector_unit(count(flag::MaxVectorSize).min(8 << count(flag::UseAVX).min(3))),
         verify: is_on(flag::VerifyCompilers),

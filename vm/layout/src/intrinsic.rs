@@ -54,6 +54,7 @@ pub enum Intrinsic {
     Box,
     Bitcast,
     BytesEqual,
+    CompareBytes,
     GetUtf16Char,
     PutUtf16Char,
     ArrayGetLength,
@@ -212,6 +213,7 @@ declarations! {
     }
     b"java/lang/StringLatin1" {
         BytesEqual = b"equals" b"([B[B)Z",
+        CompareBytes = b"compareTo" b"([B[B)I",
     }
     b"java/lang/StringUTF16" {
         GetUtf16Char = b"getChar" b"([BI)C",

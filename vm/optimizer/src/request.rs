@@ -54,6 +54,8 @@ pub struct Options {
     pub inline_small_code: u32,
     pub max_inline_level: u32,
     pub max_recursive_inline_level: u32,
+    /// Whether the exception of a failed check may lack its message and stack trace.
+    pub omits_stack_traces: bool,
     /// Whether the machine has a fused multiply-add.
     pub has_fused_multiply_add: bool,
     pub vector_unit: Option<VectorUnit>,
@@ -79,6 +81,7 @@ impl Default for Options {
             inline_small_code: 2500,
             max_inline_level: 15,
             max_recursive_inline_level: 1,
+            omits_stack_traces: false,
             has_fused_multiply_add: false,
             vector_unit: None,
             verify: cfg!(debug_assertions),

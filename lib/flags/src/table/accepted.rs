@@ -195,7 +195,6 @@ declare! {
     ObjectAlignmentInBytes: intx = 8, "product lp64_product", [8, 256];
     OldPLABSize: size_t = 1024, "product";
     OldSize: size_t = 5_452_592, "product";
-    OmitStackTraceInFastThrow: bool = true, "product";
     OptimizeFill: bool = true, "C2 product";
     OptimizePtrCompare: bool = true, "C2 product";
     OptimizeStringConcat: bool = true, "C2 product";

@@ -77,7 +77,7 @@ declare! {
         => "Percentage of time in collection above which it may no longer help.";
     GCHeapFreeLimit: uintx = 2, "product", [0, 100]
         => "Percentage of free heap below which collecting may no longer help.";
-    UseTransparentHugePages: bool = true, "product" => "Ask for huge pages for the heap.";
+    UseTransparentHugePages: bool = true, "product" => "Ask for huge pages for the heap, code and metadata.";
 
     // Compilers
     UseCompiler: bool = true, "product" => "Compile hot methods (off with -Xint).";
@@ -114,7 +114,8 @@ declare! {
     BackgroundCompilation: bool = true, "pd product"
         => "Keep running a method while it is compiled (off with -Xbatch).";
     CICompilerCount: intx = 2, "product", [0, 2_147_483_647] => "Threads that compile; by default half the processors.";
-    InitialCodeCacheSize: uintx = 2_555_904, "pd product", [4096, u64::MAX] => "Code cache committed at start.";
+    InitialCodeCacheSize: uintx = 2_555_904, "pd product", [4096, u64::MAX]
+        => "If set, the code cache committed at start.";
     ReservedCodeCacheSize: uintx = 48 << 20, "pd product", [4096, u64::MAX]
         => "Limit on the code cache; by default 240 MiB.";
     Inline: bool = true, "product" => "Inline calls.";
@@ -143,6 +144,8 @@ declare! {
     DoEscapeAnalysis: bool = true, "C2 product" => "Find objects that never leave compiled code.";
     EliminateAllocations: bool = true, "C2 product" => "Replace such objects by their fields.";
     EliminateLocks: bool = true, "C2 product" => "Drop locking of such objects, and merge adjacent locks.";
+    OmitStackTraceInFastThrow: bool = false, "product"
+        => "In optimised code, a failed null, range, cast or division check throws with no message or trace.";
     CompileCommand: ccstrlist = "", "product"
         => "A command for chosen methods: exclude, compileonly, inline, dontinline or print.";
     CompileCommandFile: ccstr = "", "product" => "File with one CompileCommand on each line.";

@@ -1,9 +1,8 @@
 //! Machine code and profiles that outlive the run.
 //!
 //! The cache gives each class the address that it had before, so optimised code needs only its root slots and stubs
-//! filled in.
-//! What makes it right is the [transcript] of what the optimiser asked the VM: saved code is installed once the same
-//! questions get the same answers, and asking them again registers the same invariants.
+//! filled in. What makes it right is the [transcript] of what the optimiser asked the VM: saved code is installed once
+//! the same questions get the same answers, and asking them again registers the same invariants.
 
 mod advice;
 pub(crate) mod baseline;

@@ -151,7 +151,11 @@ impl Parser<'_> {
         }
         if let Some(routine) = info.routine.filter(|_| self.options.runs(Pass::Intrinsics)) {
             self.explain(method, true, "intrinsic");
-            self.routine(routine, method, args, |parser, result| outcomes.push(parser.wait([result])))?;
+            let mut accept = |parser: &mut Self, result| outcomes.push(parser.wait([result]));
+            if info.intrinsic == Some(Intrinsic::CompareBytes) {
+                self.compare_first_words([args[0], args[1]], &mut accept)?;
+            }
+            self.routine(routine, method, args, accept)?;
             self.call_method(method, Dispatch::Direct, args, outcomes);
             return Ok(());
         }

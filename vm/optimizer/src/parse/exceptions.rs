@@ -10,6 +10,17 @@ use crate::emit::{Ended, Flow};
 use crate::ir::*;
 use crate::vm::{ClassId, Site};
 
+/// What a failed check throws, for the checks that programs let fail in place of a test.
+fn exception_name(reason: Reason) -> Option<&'static [u8]> {
+    match reason {
+        Reason::NullCheck => Some(b"java/lang/NullPointerException"),
+        Reason::RangeCheck => Some(b"java/lang/ArrayIndexOutOfBoundsException"),
+        Reason::ClassCast => Some(b"java/lang/ClassCastException"),
+        Reason::DivisionByZero => Some(b"java/lang/ArithmeticException"),
+        _ => None,
+    }
+}
+
 impl Parser<'_> {
     /// Goes on where `condition` holds. Until it has been seen to fail, failing is left to the interpreter.
     pub(super) fn check(&mut self, condition: Condition, reason: Reason, throw: RuntimeCall, args: &[Value]) -> Flow {
@@ -19,32 +30,38 @@ impl Parser<'_> {
         if !self.has_failed(reason) {
             return self.guard(condition, reason);
         }
-        self.divert(!condition, UNLIKELY, |parser| match parser.ignoring_handler(reason) {
-            Some((depth, handler, _)) if depth == parser.callers.len() => {
-                let (at, slots, null) = (parser.scope.at, parser.scope.slots.clone(), parser.out.null());
-                parser.enter_handler(handler, null);
-                (parser.scope.at, parser.scope.slots) = (at, slots);
-            }
-            // Only its class matters on the way out of the inlined methods, so its constructor need not run.
-            Some((_, _, class)) if parser.vm.class(class).is_initialized => {
-                let state = parser.allocation_state();
-                let exception = parser.out.new_instance(class, parser.vm.class(class).instance_size, state);
-                parser.throw(exception);
-            }
-            _ => _ = parser.call_to_throw(throw, args),
-        })
+        self.divert(!condition, UNLIKELY, |parser| parser.fail(reason, throw, args))
     }
 
-    /// The handler that catches what a failed check throws, if it is compiled here and never looks at the exception.
-    /// It gives the depth of the handler's method, the handler, and the exception's class.
-    fn ignoring_handler(&self, reason: Reason) -> Option<(usize, u32, ClassId)> {
-        let thrown = self.vm.boot_class(match reason {
-            Reason::NullCheck => b"java/lang/NullPointerException",
-            Reason::RangeCheck => b"java/lang/ArrayIndexOutOfBoundsException",
-            Reason::ClassCast => b"java/lang/ClassCastException",
-            Reason::DivisionByZero => b"java/lang/ArithmeticException",
-            _ => return None,
-        })?;
+    /// Throws for a check that has failed, as cheaply as what can be seen of the exception allows.
+    fn fail(&mut self, reason: Reason, throw: RuntimeCall, args: &[Value]) {
+        let Some(class) = exception_name(reason).and_then(|name| self.vm.boot_class(name)) else {
+            _ = self.call_to_throw(throw, args);
+            return;
+        };
+        match self.ignoring_handler(class) {
+            Some((depth, handler)) if depth == self.callers.len() => {
+                let (at, slots, null) = (self.scope.at, self.scope.slots.clone(), self.out.null());
+                self.enter_handler(handler, null);
+                (self.scope.at, self.scope.slots) = (at, slots);
+            }
+            // Only its class matters, so its constructor need not run.
+            ignoring if (ignoring.is_some() || self.may_omit_stack_trace()) && self.vm.class(class).is_initialized => {
+                let state = self.allocation_state();
+                let exception = self.out.new_instance(class, self.vm.class(class).instance_size, state);
+                self.throw(exception);
+            }
+            _ => _ = self.call_to_throw(throw, args),
+        }
+    }
+
+    /// Reflection reads the trace to tell a bad argument from an exception of the method that it calls.
+    fn may_omit_stack_trace(&self) -> bool {
+        self.options.omits_stack_traces && !self.vm.class(self.scope.info.holder).name.starts_with(b"sun/invoke/")
+    }
+
+    /// The handler that catches the exception, if it is compiled here and never looks at it, after its method's depth.
+    fn ignoring_handler(&self, thrown: ClassId) -> Option<(usize, u32)> {
         for depth in (0..=self.callers.len()).rev() {
             let scope = self.callers.get(depth).unwrap_or(&self.scope);
             for handler in scope.code.handlers().filter(|handler| handler.covers(scope.at.bci)) {
@@ -56,7 +73,7 @@ impl Parser<'_> {
                     if let Instruction::Store(_, local) = first {
                         scope.shape.with_live_locals(next, |live| is_ignored = !live.contains(local.into()));
                     }
-                    return is_ignored.then_some((depth, handler.target, thrown));
+                    return is_ignored.then_some((depth, handler.target));
                 }
             }
         }

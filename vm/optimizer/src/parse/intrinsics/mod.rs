@@ -114,8 +114,8 @@ impl Parser<'_> {
             UnsafeGet | UnsafeGetVolatile | UnsafePut | UnsafePutVolatile | UnsafePutRelease | CompareAndSet
             | CompareAndExchange | GetAndSet | GetAndAdd => self.unsafe_access(intrinsic, descriptor, &args[1..]),
             Box => return Ok(self.value_of(method, args[0])),
-            Fma | Pow | Elementary | MultiplyExact | InvokeBasic | LinkToStatic | LinkToSpecial | LinkToVirtual
-            | LinkToInterface => {
+            Fma | Pow | Elementary | MultiplyExact | CompareBytes | InvokeBasic | LinkToStatic | LinkToSpecial
+            | LinkToVirtual | LinkToInterface => {
                 return Ok(None);
             }
         }))

@@ -4,6 +4,7 @@ use merapi_classfile::Kind;
 use merapi_layout::object::ARRAY_BASE_OFFSET;
 
 use super::{DONE, Expansion, Parser};
+use crate::emit::Flow;
 use crate::ir::*;
 
 impl Parser<'_> {
@@ -13,11 +14,16 @@ impl Parser<'_> {
         self.call_helper(Helper::Mismatch, Type::Long, &[first, start, second, start, count])
     }
 
-    /// Compares arrays of one or two words. Their padding is zero.
-    fn words_equal(&mut self, arrays: [Value; 2], last_index: Value) -> Condition {
+    /// The eight bytes from an index on. Padding is zero, and whatever follows an array can be read.
+    fn word_at(&mut self, array: Value, index: Value) -> Value {
         let access = Access { shift: 0, location: Location::Raw, ..Access::element(Kind::Long) };
+        self.out.load(access, &[array, index], Stamp::any(Type::Long))
+    }
+
+    /// Compares arrays of one or two words.
+    fn words_equal(&mut self, arrays: [Value; 2], last_index: Value) -> Condition {
         let [head, tail] = [self.out.int(0), self.out.binary_by(Binary::And, last_index, 8)].map(|index| {
-            let [first, second] = arrays.map(|array| self.out.load(access, &[array, index], Stamp::any(Type::Long)));
+            let [first, second] = arrays.map(|array| self.word_at(array, index));
             self.out.binary(Binary::Xor, first, second)
         });
         let difference = self.out.binary(Binary::Or, head, tail);
@@ -44,6 +50,34 @@ impl Parser<'_> {
             });
         });
         self.join(outcomes).map(|[result]| Some(result))
+    }
+
+    /// Passes `accept` the order of two Latin-1 strings if their first words decide it, and otherwise goes on.
+    pub(in crate::parse) fn compare_first_words(
+        &mut self,
+        arrays: [Value; 2],
+        accept: impl FnOnce(&mut Self, Value),
+    ) -> Flow {
+        let (start, word_size) = (self.out.int(0), self.out.int(8));
+        let (lengths, words) = (arrays.map(|it| self.out.array_length(it)), arrays.map(|it| self.word_at(it, start)));
+        let difference = self.out.binary(Binary::Xor, words[0], words[1]);
+        let same_bits = self.out.unary(Unary::TrailingZeros, difference);
+        let same_bits = self.out.convert(same_bits, Type::Int);
+        let same_bytes = self.out.binary_by(Binary::Ushr, same_bits, 3);
+        let shorter = self.out.binary(Binary::Min, lengths[0], lengths[1]);
+        let shared = self.out.binary(Binary::Min, same_bytes, shorter);
+        self.divert(Condition::below(shared, word_size), 0.7, |parser| {
+            let shift = parser.out.binary_by(Binary::And, same_bits, -8);
+            let bytes = words.map(|word| {
+                let rest = parser.out.binary(Binary::Ushr, word, shift);
+                let rest = parser.out.convert(rest, Type::Int);
+                parser.out.binary_by(Binary::And, rest, 0xff)
+            });
+            let [by_byte, by_length] =
+                [bytes, lengths].map(|[first, second]| parser.out.binary(Binary::Sub, first, second));
+            let order = parser.out.select(Condition::below(same_bytes, shorter), by_byte, by_length);
+            accept(parser, order);
+        })
     }
 
     /// `getChar` or `putChar`.
