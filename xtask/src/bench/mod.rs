@@ -227,10 +227,6 @@ fn compare(shell: &Shell, [candidate, reference, warming]: [Job; 3], options: &O
         Ok([ours, if number == 0 && is_long { expected.cost } else { checked(&reference)? }])
     };
     let rounds = (0..options.runs).map(round).collect::<Result<Vec<_>>>()?;
-    let median = |side: usize, column: usize| {
-        let mut values: Vec<_> = rounds.iter().map(|round| round[side][column]).collect();
-        values.sort_by(f64::total_cmp);
-        values[values.len() / 2].midpoint(values[(values.len() - 1) / 2])
-    };
+    let median = |side: usize, column: usize| crate::median(rounds.iter().map(|round| round[side][column]).collect());
     Ok((!rounds.is_empty()).then(|| [0, 1].map(|side| [0, 1, 2].map(|column| median(side, column)))))
 }

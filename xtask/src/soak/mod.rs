@@ -1,5 +1,6 @@
 //! Runs real deployments on Merapi and on HotSpot. `soak/README.md` says what each must show.
 
+mod ports;
 mod processes;
 mod spark;
 mod swing;
@@ -34,17 +35,21 @@ struct Deployment {
     name: &'static str,
     /// None of these installs a system service.
     packages: &'static [&'static str],
-    run: fn(&Side) -> Result<Outcome>,
+    run: fn(&[Side]) -> Result<Vec<Outcome>>,
 }
 
 const DEPLOYMENTS: [Deployment; 7] = [
     Deployment { name: "tomcat", packages: &["tomcat10-common", "wrk"], run: tomcat::run },
-    Deployment { name: "zookeeper", packages: &["zookeeper"], run: zookeeper::run },
-    Deployment { name: "spark", packages: &["procps", "python3-pip"], run: spark::run },
-    Deployment { name: "gradle", packages: &["gradle", "junit4"], run: toolchains::gradle },
-    Deployment { name: "kotlin", packages: &["kotlin"], run: toolchains::kotlin },
-    Deployment { name: "jshell", packages: &[], run: toolchains::jshell },
-    Deployment { name: "swing", packages: &["openjdk-17-demo", "x11-apps", "xvfb"], run: swing::run },
+    Deployment { name: "zookeeper", packages: &["zookeeper"], run: |sides| each(sides, zookeeper::run) },
+    Deployment { name: "spark", packages: &["procps", "python3-pip"], run: |sides| each(sides, spark::run) },
+    Deployment { name: "gradle", packages: &["gradle", "junit4"], run: |sides| each(sides, toolchains::gradle) },
+    Deployment { name: "kotlin", packages: &["kotlin"], run: |sides| each(sides, toolchains::kotlin) },
+    Deployment { name: "jshell", packages: &[], run: |sides| each(sides, toolchains::jshell) },
+    Deployment {
+        name: "swing",
+        packages: &["openjdk-17-demo", "x11-apps", "xvfb"],
+        run: |sides| each(sides, swing::run),
+    },
 ];
 
 struct Outcome {
@@ -77,6 +82,12 @@ impl Side {
         Ok(Side { is_merapi: vm == "merapi", java_home: java_home.canonicalize()?, folder, load_seconds })
     }
 
+    /// Makes a failure say where to look.
+    fn explain<T>(&self, result: Result<T>) -> Result<T> {
+        let vm = if self.is_merapi { "Merapi" } else { "HotSpot" };
+        result.with_context(|| format!("on {vm}, with its log in {}", self.folder.display()))
+    }
+
     /// A command that finds only this side's Java, and adds its output to the file `log`.
     fn command(&self, program: impl AsRef<OsStr>) -> Result<Command> {
         let log = File::options().append(true).create(true).open(self.folder.join("log"))?;
@@ -98,7 +109,7 @@ impl Side {
         let (output, name) = (self.folder.join("output"), command.get_program().display().to_string());
         let start = Instant::now();
         let mut child = command.stdout(File::create(&output)?).spawn().with_context(|| format!("cannot run {name}"))?;
-        let status = processes::await_some(&name, self.load_seconds, || {
+        let status = processes::await_some(&name, || {
             watch()?;
             Ok(child.try_wait()?)
         })?;
@@ -145,14 +156,16 @@ fn install_home(shell: &Shell) -> Result<PathBuf> {
     Ok(home)
 }
 
+/// Runs a deployment on one VM after the other.
+fn each(sides: &[Side], run: fn(&Side) -> Result<Outcome>) -> Result<Vec<Outcome>> {
+    sides.iter().map(|side| side.explain(run(side)).inspect(|_| processes::end_all())).collect()
+}
+
 fn compare(deployment: &Deployment, vms: &[(&str, PathBuf)], seconds: u32) -> Result<()> {
-    let run_on = |(vm, java_home): &(&str, PathBuf)| {
-        let side = Side::prepare(deployment.name, vm, java_home, seconds)?;
-        let outcome = (deployment.run)(&side);
-        processes::end_all();
-        outcome.with_context(|| format!("on {vm}, with its log in {}", side.folder.display()))
-    };
-    let outcomes = vms.iter().map(run_on).collect::<Result<Vec<_>>>()?;
+    let sides = vms.iter().map(|(vm, java_home)| Side::prepare(deployment.name, vm, java_home, seconds));
+    let outcomes = (deployment.run)(&sides.collect::<Result<Vec<_>>>()?);
+    processes::end_all();
+    let outcomes = outcomes?;
     let (ours, theirs) = (&outcomes[0], outcomes.get(1));
     for (index, (figure, value)) in ours.figures.iter().enumerate() {
         let reference = theirs.map(|theirs| theirs.figures[index].1);

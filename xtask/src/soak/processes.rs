@@ -1,15 +1,14 @@
-//! The processes that this one has started, however far down, and their ports.
+//! The processes that this one has started, however far down.
 
-use std::io::{Read, Write};
-use std::net::{IpAddr, Ipv4Addr, TcpListener, TcpStream};
+use std::net::IpAddr;
 use std::path::Path;
-use std::process::{self, Command};
+use std::process::{self, Child, Command};
 use std::time::{Duration, Instant};
-use std::{fs, ptr, thread};
+use std::{fs, io, ptr, thread};
 
 use anyhow::{Context, Result, ensure};
 
-const PATIENCE: Duration = Duration::from_secs(300);
+pub const PATIENCE: Duration = Duration::from_secs(300);
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// A daemon that leaves its parent then stays among our descendants.
@@ -49,6 +48,21 @@ pub fn end_all() {
     }
 }
 
+fn signal(child: &Child, signal: libc::c_int) -> Result<()> {
+    // SAFETY: the call touches no memory.
+    let status = unsafe { libc::kill(child.id().cast_signed(), signal) };
+    ensure!(status == 0, "cannot signal process {}: {}", child.id(), io::Error::last_os_error());
+    Ok(())
+}
+
+pub fn freeze(child: &Child) -> Result<()> {
+    signal(child, libc::SIGSTOP)
+}
+
+pub fn thaw(child: &Child) -> Result<()> {
+    signal(child, libc::SIGCONT)
+}
+
 pub fn resident_mebibytes(pid: u32) -> Result<f64> {
     Ok(f64::from(status_field(pid, "VmRSS:").context("the process has ended")?) / 1024.0)
 }
@@ -83,9 +97,9 @@ pub fn audit(java_home: &Path) -> Result<Vec<u32>> {
     Ok(jvms)
 }
 
-/// Asks until there is an answer, for at most five minutes more than `expected_seconds`.
-pub fn await_some<T>(what: &str, expected_seconds: u32, mut ask: impl FnMut() -> Result<Option<T>>) -> Result<T> {
-    let deadline = Instant::now() + PATIENCE + Duration::from_secs(expected_seconds.into());
+/// Asks until there is an answer, for at most five minutes.
+pub fn await_some<T>(what: &str, mut ask: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    let deadline = Instant::now() + PATIENCE;
     loop {
         if let Some(answer) = ask()? {
             return Ok(answer);
@@ -93,17 +107,4 @@ pub fn await_some<T>(what: &str, expected_seconds: u32, mut ask: impl FnMut() ->
         ensure!(Instant::now() < deadline, "gave up waiting for {what}");
         thread::sleep(POLL_INTERVAL);
     }
-}
-
-pub fn free_ports<const COUNT: usize>() -> Result<[u16; COUNT]> {
-    let listeners = (0..COUNT).map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).collect::<Result<Vec<_>, _>>()?;
-    let ports = listeners.iter().map(|it| Ok(it.local_addr()?.port())).collect::<Result<Vec<_>>>()?;
-    Ok(ports.try_into().expect("there is one for each listener"))
-}
-
-/// All that the server on a loopback port answers, if it is up.
-pub fn ask(port: u16, request: &str) -> Option<String> {
-    let (mut stream, mut answer) = (TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok()?, String::new());
-    stream.set_read_timeout(Some(PATIENCE)).and_then(|()| stream.write_all(request.as_bytes())).ok()?;
-    stream.read_to_string(&mut answer).ok().map(|_| answer)
 }

@@ -32,7 +32,7 @@ pub fn run(side: &Side) -> Result<Outcome> {
     let mut demo = side.command("java")?.args(["-cp", DEMO, "SwingSet2"]).env("DISPLAY", &display).spawn()?;
     let (mut pixels, mut changed) = (Vec::new(), start);
     let (mut ticks, mut busy) = (0, start);
-    await_some("the window", 0, || {
+    await_some("the window", || {
         thread::sleep(SCREENSHOT_INTERVAL);
         ensure!(demo.try_wait()?.is_none(), "the program has ended");
         side.finish(side.command("xwd")?.args(["-display", &display, "-root", "-silent", "-out", "screen.xwd"]))?;

@@ -1,17 +1,23 @@
 //! Tomcat serves a JSP over TLS to `wrk`.
+//!
+//! A machine's speed drifts over minutes, so the VMs take short turns, and each is frozen during the other's.
 
 use std::process::{Child, Command};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
-use super::processes::{ask, audit, await_some, free_ports, resident_mebibytes};
+use super::ports::{ask, free_ports};
+use super::processes::{audit, await_some, freeze, resident_mebibytes, thaw};
 use super::{Outcome, Side};
+use crate::median;
 
 const CATALINA: &str = "/usr/share/tomcat10/bin/catalina.sh";
 const PAGE: &str = "/catalog.jsp?search=a&count=20";
 const KEY: &str = "-genkeypair -keyalg EC -dname CN=localhost -keystore conf/keys.p12 -storepass for-tests";
 const TIMED_STARTS: usize = 3;
+const TURN_SECONDS: u32 = 10;
+const WARM_UP_SECONDS: u32 = 30;
 /// A shorter load says nothing about leaks.
 const SECONDS_FOR_FLATNESS: u32 = 120;
 const FLAT: f64 = 1.1;
@@ -20,6 +26,22 @@ struct Tomcat<'a> {
     side: &'a Side,
     /// For shutdown, HTTP and HTTPS.
     ports: [u16; 3],
+}
+
+/// What one turn under load showed.
+struct Turn {
+    requests_per_second: f64,
+    p99_milliseconds: f64,
+    peak_mebibytes: f64,
+}
+
+/// A server that has been through its timed starts.
+struct Contestant<'a> {
+    tomcat: Tomcat<'a>,
+    page: String,
+    cold_start: f64,
+    warm_start: f64,
+    turns: Vec<Turn>,
 }
 
 impl Tomcat<'_> {
@@ -41,7 +63,7 @@ impl Tomcat<'_> {
     fn start(&self) -> Result<(Child, String, f64)> {
         let start = Instant::now();
         let mut server = self.catalina("run")?.spawn()?;
-        let page = await_some("the first page", 0, || {
+        let page = await_some("the first page", || {
             ensure!(server.try_wait()?.is_none(), "Tomcat has ended");
             Ok(self.page())
         })?;
@@ -49,26 +71,31 @@ impl Tomcat<'_> {
     }
 
     fn stop(&self, mut server: Child) -> Result<()> {
-        await_some("the shutdown port", 0, || Ok(ask(self.ports[0], "SHUTDOWN\n")))?;
-        let status = await_some("Tomcat to stop", 0, || Ok(server.try_wait()?))?;
+        await_some("the shutdown port", || Ok(ask(self.ports[0], "SHUTDOWN\n")))?;
+        let status = await_some("Tomcat to stop", || Ok(server.try_wait()?))?;
         ensure!(status.success(), "Tomcat ended with {status}");
         Ok(())
     }
 
-    /// What `wrk` reports, and the server's resident size for each second.
-    fn load(&self, server: &Child, seconds: u32) -> Result<(String, Vec<f64>)> {
+    fn take_turn(&self, server: &Child) -> Result<Turn> {
         let mut wrk = self.side.command("wrk")?;
-        wrk.args(["--threads=1", "--connections=32", "--latency", "--timeout=30s", &format!("--duration={seconds}s")]);
+        wrk.args(["--threads=1", "--connections=32", "--latency", "--timeout=30s"]);
+        wrk.args([format!("--duration={TURN_SECONDS}s"), format!("https://127.0.0.1:{}{PAGE}", self.ports[2])]);
         let (start, mut sizes) = (Instant::now(), Vec::new());
-        let (report, _) =
-            self.side.finish_watching(wrk.arg(format!("https://127.0.0.1:{}{PAGE}", self.ports[2])), || {
-                if sizes.len() as u64 <= start.elapsed().as_secs() {
-                    sizes.push(resident_mebibytes(server.id())?);
-                }
-                Ok(())
-            })?;
+        thaw(server)?;
+        let (report, _) = self.side.finish_watching(&mut wrk, || {
+            if sizes.len() as u64 <= start.elapsed().as_secs() {
+                sizes.push(resident_mebibytes(server.id())?);
+            }
+            Ok(())
+        })?;
+        freeze(server)?;
         ensure!(!report.contains("Socket errors") && !report.contains("Non-2xx"), "requests failed:\n{report}");
-        Ok((report, sizes))
+        Ok(Turn {
+            requests_per_second: figure(&report, "Requests/sec:")?,
+            p99_milliseconds: figure(&report, "99%")?,
+            peak_mebibytes: sizes.into_iter().fold(0.0, f64::max),
+        })
     }
 }
 
@@ -79,39 +106,68 @@ fn figure(report: &str, label: &str) -> Result<f64> {
     Ok(number.parse::<f64>()? * scale)
 }
 
-pub fn run(side: &Side) -> Result<Outcome> {
-    side.finish(side.command("keytool")?.args(KEY.split(' ')))?;
-    let tomcat = Tomcat { side, ports: free_ports()? };
-    // The first start compiles the JSP, and fills Merapi's cache.
-    let (mut server, page, cold_start) = tomcat.start()?;
-    let mut starts = [0.0; TIMED_STARTS];
-    for seconds in &mut starts {
-        tomcat.stop(server)?;
-        (server, _, *seconds) = tomcat.start()?;
+impl<'a> Contestant<'a> {
+    fn new(side: &'a Side) -> Result<Self> {
+        side.finish(side.command("keytool")?.args(KEY.split(' ')))?;
+        let tomcat = Tomcat { side, ports: free_ports()? };
+        let timed_start = || {
+            let (server, page, seconds) = tomcat.start()?;
+            audit(&side.java_home)?;
+            tomcat.stop(server).map(|()| (page, seconds))
+        };
+        // The first start compiles the JSP, and fills Merapi's cache.
+        let (page, cold_start) = timed_start()?;
+        let starts = (0..TIMED_STARTS).map(|_| Ok(timed_start()?.1)).collect::<Result<_>>()?;
+        Ok(Self { tomcat, page, cold_start, warm_start: median(starts), turns: Vec::new() })
     }
-    starts.sort_by(f64::total_cmp);
-    audit(&side.java_home)?;
 
-    let (warm_up, _) = tomcat.load(&server, side.load_seconds.min(30))?;
-    let (report, sizes) = tomcat.load(&server, side.load_seconds)?;
-    ensure!(tomcat.page().as_ref() == Some(&page), "the page has changed under load");
-    tomcat.stop(server)?;
-    let log = std::fs::read_to_string(side.folder.join("log"))?;
-    ensure!(!log.contains("SEVERE") && !log.contains("Exception"), "Tomcat has logged errors");
-    let peak = |sizes: &[f64]| sizes.iter().copied().fold(0.0, f64::max);
-    let (earlier, later) = sizes.split_at(sizes.len() / 2);
-    let growth = peak(later) / peak(earlier);
-    // HotSpot's heap may still be growing by then.
-    let must_be_flat = side.is_merapi && side.load_seconds >= SECONDS_FOR_FLATNESS;
-    ensure!(!must_be_flat || growth < FLAT, "RSS keeps growing: {sizes:.0?} MiB");
-    let figures = vec![
-        ("Cold start, s", cold_start),
-        ("Warm start, s", starts[TIMED_STARTS / 2]),
-        ("Requests a second, warming up", figure(&warm_up, "Requests/sec:")?),
-        ("Requests a second", figure(&report, "Requests/sec:")?),
-        ("p99 latency, ms", figure(&report, "99%")?),
-        ("Peak RSS, MiB", peak(&sizes)),
-        ("Peak RSS, second half over first", growth),
-    ];
-    Ok(Outcome { result: page, figures })
+    fn finish(self, server: Child, warm_up_turns: usize) -> Result<Outcome> {
+        let Self { tomcat, page, .. } = self;
+        thaw(&server)?;
+        ensure!(tomcat.page().as_ref() == Some(&page), "the page has changed under load");
+        tomcat.stop(server)?;
+        let log = std::fs::read_to_string(tomcat.side.folder.join("log"))?;
+        ensure!(!log.contains("SEVERE") && !log.contains("Exception"), "Tomcat has logged errors");
+
+        let (warm_up, turns) = self.turns.split_at(warm_up_turns);
+        let rate = |turns: &[Turn]| turns.iter().map(|turn| turn.requests_per_second).sum::<f64>() / turns.len() as f64;
+        let peak = |turns: &[Turn]| turns.iter().map(|turn| turn.peak_mebibytes).fold(0.0, f64::max);
+        let (earlier, later) = (&turns[..turns.len().div_ceil(2)], &turns[turns.len() / 2..]);
+        let growth = peak(later) / peak(earlier);
+        // HotSpot's heap may still be growing by then.
+        let must_be_flat = tomcat.side.is_merapi && tomcat.side.load_seconds >= SECONDS_FOR_FLATNESS;
+        ensure!(!must_be_flat || growth < FLAT, "RSS has grown from {:.0} to {:.0} MiB", peak(earlier), peak(later));
+        let figures = vec![
+            ("Cold start, s", self.cold_start),
+            ("Warm start, s", self.warm_start),
+            ("Requests a second, warming up", rate(warm_up)),
+            ("Requests a second", rate(turns)),
+            ("Requests a second, second half", rate(later)),
+            ("p99 latency, ms", median(turns.iter().map(|turn| turn.p99_milliseconds).collect())),
+            ("p99 latency of the worst turn, ms", turns.iter().map(|turn| turn.p99_milliseconds).fold(0.0, f64::max)),
+            ("Peak RSS, MiB", peak(turns)),
+            ("Peak RSS, second half over first", growth),
+        ];
+        Ok(Outcome { result: page, figures })
+    }
+}
+
+pub fn run(sides: &[Side]) -> Result<Vec<Outcome>> {
+    let mut contestants = sides.iter().map(|side| side.explain(Contestant::new(side))).collect::<Result<Vec<_>>>()?;
+    let mut servers = Vec::new();
+    for Contestant { tomcat, .. } in &contestants {
+        let (server, ..) = tomcat.side.explain(tomcat.start())?;
+        freeze(&server)?;
+        servers.push(server);
+    }
+    let seconds = sides[0].load_seconds;
+    let [warm_up_turns, timed_turns] =
+        [seconds.min(WARM_UP_SECONDS), seconds].map(|seconds| seconds.div_ceil(TURN_SECONDS).max(1) as usize);
+    for _ in 0..warm_up_turns + timed_turns {
+        for (Contestant { tomcat, turns, .. }, server) in contestants.iter_mut().zip(&servers) {
+            turns.push(tomcat.side.explain(tomcat.take_turn(server))?);
+        }
+    }
+    let finished = contestants.into_iter().zip(servers).zip(sides);
+    finished.map(|((contestant, server), side)| side.explain(contestant.finish(server, warm_up_turns))).collect()
 }

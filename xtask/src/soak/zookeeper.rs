@@ -8,7 +8,8 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
-use super::processes::{ask, audit, await_some, free_ports};
+use super::ports::{ask, free_ports};
+use super::processes::{audit, await_some};
 use super::{Outcome, Side};
 
 pub const JARS: &str = "/usr/share/java/zookeeper.jar:/usr/share/java/zookeeper-jute.jar";
@@ -43,7 +44,7 @@ pub fn run(side: &Side) -> Result<Outcome> {
     let ports = ports.as_chunks::<4>().0;
     let begun = Instant::now();
     let mut servers = (0..ports.len()).map(|index| start(side, index, ports)).collect::<Result<Vec<_>>>()?;
-    await_some("the ensemble", 0, || Ok(ports.iter().all(|it| is_in_mode(it, "")).then_some(())))?;
+    await_some("the ensemble", || Ok(ports.iter().all(|it| is_in_mode(it, "")).then_some(())))?;
     let formed = begun.elapsed().as_secs_f64();
     ensure!(audit(&side.java_home)?.len() == ports.len(), "a server has ended");
 
@@ -61,7 +62,7 @@ pub fn run(side: &Side) -> Result<Outcome> {
     writeln!(go_on)?;
     reply()?;
     servers[leader] = start(side, leader, ports)?;
-    await_some("the old leader to follow", 0, || Ok(is_in_mode(&ports[leader], "follower").then_some(())))?;
+    await_some("the old leader to follow", || Ok(is_in_mode(&ports[leader], "follower").then_some(())))?;
     writeln!(go_on)?;
     let result = reply()?;
     ensure!(result == "lost on each server: [0, 0, 0]", "{result}");
