@@ -5,9 +5,12 @@ import java.lang.reflect.Method;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
+import java.util.zip.CRC32;
+import java.util.zip.CheckedOutputStream;
 
 /**
- * Runs a program many times in one process, and writes what the last runs cost to the file {@code cost}.
+ * Runs a program many times in one process, and writes what the last runs cost to the file {@code cost}. It prints a
+ * checksum in place of the program's output.
  * Arguments: the number of runs, a class or {@code class#method}, and the program's arguments.
  */
 public class Repeat {
@@ -19,7 +22,9 @@ public class Repeat {
         String[] name = (args[1] + "#main").split("#");
         Method main = Class.forName(name[0]).getMethod(name[1], String[].class);
         var system = ManagementFactory.getPlatformMXBean(com.sun.management.OperatingSystemMXBean.class);
-        System.setOut(new PrintStream(OutputStream.nullOutputStream()));
+        PrintStream console = System.out;
+        var printed = new CRC32();
+        System.setOut(new PrintStream(new CheckedOutputStream(OutputStream.nullOutputStream(), printed)));
         double[] wall = new double[runs];
         double[] cpu = new double[runs];
         for (int run = 0; run < runs; run++) {
@@ -31,6 +36,7 @@ public class Repeat {
             wall[run] = (System.nanoTime() - start) / 1e9;
             cpu[run] = (system.getProcessCpuTime() - cpuAtStart) / 1e9;
         }
+        console.println(printed.getValue());
         System.err.println(Arrays.toString(wall));
         Files.writeString(Path.of("cost"), median(wall) + " " + median(cpu));
         System.exit(0);

@@ -12,6 +12,7 @@ use regex::Regex;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
+pub const JAVA: &str = env!("CARGO_BIN_EXE_java");
 pub const MANIFEST: &str = "META-INF/MANIFEST.MF";
 const LIBRARIES: &str = "/usr/share/java/jna.jar:/usr/share/java/asm.jar";
 const ASMTOOLS: &str = "/usr/share/java/asmtools.jar";
@@ -109,7 +110,7 @@ pub fn command(executable: &Path) -> Command {
 }
 
 pub fn merapi() -> Command {
-    command(Path::new(env!("CARGO_BIN_EXE_java")))
+    command(Path::new(JAVA))
 }
 
 pub fn hotspot() -> Command {

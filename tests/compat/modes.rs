@@ -7,7 +7,7 @@ pub const DIAGNOSTIC: &str = "-XX:+UnlockDiagnosticVMOptions";
 /// Declares a test for each mode, which passes its flags to `check`.
 macro_rules! in_every_mode {
     ($check:ident) => {
-        use $crate::modes::{DIAGNOSTIC, EAGER};
+        use $crate::modes::EAGER;
 
         $crate::modes::in_every_mode! {
             $check;
@@ -17,9 +17,9 @@ macro_rules! in_every_mode {
             level_1: ["-XX:TieredStopAtLevel=1"],
             level_3: ["-XX:TieredStopAtLevel=3"],
             eager: EAGER,
-            scavenging: [DIAGNOSTIC, "-XX:+ScavengeALot", EAGER[0]],
-            deoptimizing: [DIAGNOSTIC, "-XX:+DeoptimizeALot", EAGER[0], EAGER[1]],
-            verifying_heap: [DIAGNOSTIC, "-XX:+VerifyAfterGC"],
+            scavenging: ["-XX:+ScavengeALot", EAGER[0]],
+            deoptimizing: ["-XX:+DeoptimizeALot", EAGER[0], EAGER[1]],
+            verifying_heap: ["-XX:+VerifyAfterGC"],
         }
     };
     ($check:ident; $($mode:ident: $flags:expr,)*) => {

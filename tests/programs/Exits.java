@@ -37,6 +37,7 @@ public class Exits {
                 Semaphore handled = new Semaphore(0);
                 Signal.handle(new Signal("USR1"), signal -> handled.release());
                 signalSelf("USR1");
+                handled.acquire();
                 Signal.raise(new Signal("USR1"));
                 handled.acquire();
                 once(() -> Signal.handle(new Signal("KILL"), signal -> {}));

@@ -120,7 +120,7 @@ public class Initialization {
 
     public static void main(String[] args) {
         ClassLoader loader = Initialization.class.getClassLoader();
-        once(() -> after(() -> note(Child.CONSTANT + new Child[1].length + Child.class + (LOG.toString() != null))));
+        once(() -> after(() -> note(Child.CONSTANT + new Child[1].length + Child.class)));
         once(() -> after(() -> Class.forName("Initialization$Child", false, loader).getDeclaredMethods()));
         once(() -> after(() -> Class.forName("[LInitialization$Child;")));
         once(() -> after(() -> Child.method()));

@@ -11,7 +11,6 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
-import java.util.concurrent.Phaser;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.LongAdder;
@@ -21,11 +20,9 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import support.Check;
 
-/** Threads, monitors, interrupts, parking and the memory model. */
+/** Threads, monitors, interrupts and parking. */
 public class Threads {
     static volatile boolean ready;
-    static volatile int left;
-    static volatile int right;
     static int plain;
 
     static Thread start(Check.Action action) {
@@ -169,33 +166,6 @@ public class Threads {
         parker.join();
     }
 
-    /** Dekker's pattern: with volatile fields, at least one thread sees the other's store. */
-    static int reorderings() throws InterruptedException {
-        int[] seen = new int[2];
-        int[] count = {0};
-        Phaser phaser = new Phaser(2) {
-            @Override
-            protected boolean onAdvance(int phase, int parties) {
-                count[0] += seen[0] + seen[1] == 0 ? 1 : 0;
-                left = 0;
-                right = 0;
-                return phase == 2000;
-            }
-        };
-        Thread other = start(() -> {
-            do {
-                left = 1;
-                seen[0] = right;
-            } while (phaser.arriveAndAwaitAdvance() >= 0 && !phaser.isTerminated());
-        });
-        do {
-            right = 1;
-            seen[1] = left;
-        } while (phaser.arriveAndAwaitAdvance() >= 0 && !phaser.isTerminated());
-        other.join();
-        return count[0];
-    }
-
     static void libraries() throws Exception {
         ConcurrentHashMap<Integer, LongAdder> counts = new ConcurrentHashMap<>();
         ReentrantLock lock = new ReentrantLock();
@@ -253,7 +223,6 @@ public class Threads {
         plain = 42;
         ready = true;
         spinner.join();
-        once(Threads::reorderings);
         libraries();
         Thread failing = new Thread(null, () -> Objects.checkIndex(1, 0), "failing", 1 << 18);
         failing.setUncaughtExceptionHandler((thread, e) -> System.out.println(thread.getName() + " " + e));

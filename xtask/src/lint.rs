@@ -1,4 +1,4 @@
-//! Formatting and lints, for every language in the repository.
+//! Formatting and lints of Rust, Java, C, Python, JavaScript, shell and man pages.
 
 use std::path::PathBuf;
 
@@ -8,13 +8,18 @@ use xshell::{Shell, cmd};
 use crate::{bench, debian, files_under, jdks, root, soak};
 
 pub fn run(shell: &Shell) -> Result<()> {
-    debian::require(shell, &[debian::JDK, "cppcheck", "flake8", "libzookeeper-java", "mandoc", "mypy", "shellcheck"])?;
+    debian::require(
+        shell,
+        &[debian::JDK, "cppcheck", "eslint", "flake8", "libzookeeper-java", "mandoc", "mypy", "shellcheck"],
+    )?;
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
     cmd!(shell, "shellcheck .ci/run soak/zookeeper/zkEnv.sh").run()?;
     cmd!(shell, "cppcheck --quiet --error-exitcode=1 --enable=warning,portability -DJNIEXPORT= -DJNICALL= tests")
         .run()?;
-    cmd!(shell, "flake8 --max-line-length 120 soak tests").run()?;
+    cmd!(shell, "flake8 --max-line-length 120 bench soak tests").run()?;
+    // Only Debian's own Node.js looks there by itself.
+    cmd!(shell, "eslint --format unix bench/programs").env("NODE_PATH", "/usr/share/nodejs").run()?;
     cmd!(shell, "mypy --strict --ignore-missing-imports --cache-dir /dev/null soak").run()?;
     let pages = files_under(&root().join("man"))?;
     cmd!(shell, "mandoc -T lint {pages...}").quiet().run()?;

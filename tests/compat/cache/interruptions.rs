@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use zip::CompressionMethod::Stored;
 
 use super::{CLASSES, COMMON_OPTIONS, Run, SECRET, Site, expected};
-use crate::harness::{JDK, command, merapi, write_jar};
+use crate::harness::{JAVA, JDK, command, merapi, write_jar};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -17,7 +17,7 @@ fn is_finished(file: &Path) -> bool {
 
 impl Site {
     fn spawn(&self, flags: &[&str]) -> Child {
-        let mut java = std::process::Command::new(env!("CARGO_BIN_EXE_java"));
+        let mut java = std::process::Command::new(JAVA);
         java.current_dir(self.0.path()).env("MERAPI_CACHE", self.path("cache")).env("SECRET", SECRET);
         java.env("MERAPI_JDK", &*JDK).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
         // A killed VM cannot remove its counters' file.
@@ -66,7 +66,7 @@ fn a_full_disk_loses_only_what_could_not_be_saved() {
     let site = Site::new();
     let run_within = |blocks: u32, flags: &[&str]| {
         let mut shell = command(Path::new("sh"));
-        shell.args(["-c", &format!("ulimit -f {blocks}; exec \"$0\" \"$@\""), env!("CARGO_BIN_EXE_java")]);
+        shell.args(["-c", &format!("ulimit -f {blocks}; exec \"$0\" \"$@\""), JAVA]);
         let run = Run::of(site.complete(shell, flags, &[]));
         assert_eq!(run.stdout, expected(4, 3, 100));
         run

@@ -217,7 +217,9 @@ fn a_patch_to_java_base_is_seen() {
     let site = Site::warm();
     fs::create_dir_all(site.path("patch/java/lang")).unwrap();
     fs::write(site.path("patch/java/lang/Integer.class"), "no class").unwrap();
-    site.java(&["--patch-module", "java.base=patch"], &[]).assert().failure();
+    let run = site.java(&["--patch-module", "java.base=patch"], &[]).assert().failure();
+    let said = String::from_utf8_lossy(&[&run.get_output().stdout[..], &run.get_output().stderr].concat()).into_owned();
+    assert!(said.contains("java/lang/Integer"), "{said}");
 }
 
 #[test]

@@ -5,9 +5,7 @@ use std::os::unix::fs::{FileExt, symlink};
 use std::path::Path;
 
 use super::{Run, Site, expected};
-use crate::harness::{JDK, command};
-
-const JAVA: &str = env!("CARGO_BIN_EXE_java");
+use crate::harness::{JAVA, JDK, command};
 
 fn position(bytes: &[u8], wanted: &[u8]) -> usize {
     regex::bytes::Regex::new(&regex::escape(str::from_utf8(wanted).unwrap())).unwrap().find(bytes).unwrap().start()

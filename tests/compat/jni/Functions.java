@@ -9,7 +9,7 @@ import java.nio.ByteBuffer;
 import java.util.AbstractList;
 import java.util.List;
 
-/** Every function of the JNI table, called from functions.c. */
+/** The JNI table's functions, called from functions.c. */
 @SuppressWarnings({"removal", "restricted"})
 public class Functions {
     interface Greeter {

@@ -1,9 +1,8 @@
-//! `merapi explain`, and the options in which Merapi departs from HotSpot.
+//! `merapi explain`.
 
 use predicates::str::{contains, is_match};
 
 use super::merapi_tool;
-use crate::harness::merapi;
 
 #[test]
 fn each_option_has_its_source_and_fate() {
@@ -28,24 +27,4 @@ fn each_option_has_its_source_and_fate() {
 #[test]
 fn a_bad_option_is_explained_too() {
     merapi_tool().args(["explain", "-XX:+UseTLAb"]).assert().code(1).stderr(contains("Did you mean '(+/-)UseTLAB'?"));
-}
-
-#[test]
-fn options_whose_purpose_would_be_defeated_are_refused() {
-    for (option, cause) in [
-        ("-XX:StartFlightRecording", "no flight recorder"),
-        ("-XX:StartFlightRecording:filename=run.jfr", "no flight recorder"),
-    ] {
-        merapi().args([option, "-version"]).assert().code(1).stderr(contains(cause));
-    }
-}
-
-#[test]
-fn two_flags_that_hotspot_refuses_are_accepted() {
-    merapi().args(["-XX:-HandlePromotionFailure", "-XX:+PrintEscapeAnalysis", "-version"]).assert().success();
-}
-
-#[test]
-fn argument_files_can_be_disabled() {
-    merapi().args(["--disable-@files", "@absent"]).assert().code(1).stderr(contains("main class @absent"));
 }

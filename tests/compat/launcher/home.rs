@@ -10,7 +10,7 @@ use predicates::str::contains;
 use tempfile::TempDir;
 
 use super::{PROBE, merapi_tool};
-use crate::harness::{JDK, command, merapi};
+use crate::harness::{JAVA, JDK, command, merapi};
 
 fn installed_home() -> TempDir {
     let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
@@ -46,7 +46,7 @@ fn only_an_executable_in_bin_belongs_to_the_home_above_it() {
     fs::write(shared.path().join("lib/merapi-jdk"), "/absent\n").unwrap();
     let run = |folder: &str| {
         let folder = shared.path().join(folder);
-        symlink(env!("CARGO_BIN_EXE_java"), folder.join("java")).unwrap();
+        symlink(JAVA, folder.join("java")).unwrap();
         let mut shell = command(Path::new("sh"));
         shell.current_dir(folder).env_remove("MERAPI_JDK").env("JAVA_HOME", &*JDK);
         shell.args(["-c", "./java -version"]).assert()

@@ -3,9 +3,11 @@
 mod cases;
 mod explain;
 mod home;
-mod releases;
+mod images;
+mod options;
 mod splash;
 mod tools;
+mod vectors;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;

@@ -84,7 +84,6 @@ fn check_tools(folder: &Path, java: &assert_cmd::Command) {
         ("VM.log what=gc=error output=stderr".to_owned(), ""),
         ("VM.log list".to_owned(), "#1: stderr .*gc=error"),
         ("Thread.print".to_owned(), "Found 1 deadlock"),
-        ("GC.run".to_owned(), "Command executed successfully"),
         ("GC.heap_info".to_owned(), r"total \w* ?\d+K,.* used \d+K"),
         ("GC.class_histogram".to_owned(), r" 778 +\d+  Subject\$Planted\n"),
         (format!("GC.heap_dump '{}'", place("by jcmd")), "Heap dump file created"),
@@ -99,6 +98,7 @@ fn check_tools(folder: &Path, java: &assert_cmd::Command) {
     assert!(fs::read_to_string(&perf_map).unwrap().contains("java.lang.String"));
     fs::remove_file(perf_map).unwrap();
 
+    run("jcmd", &[pid, "GC.run"]).success().stdout(contains("Command executed successfully"));
     run("jmap", &["-histo:live", pid]).success().stdout(is_match(r" 778 +\d+  Subject\$Planted\n").unwrap());
     let dump = format!("-dump:live,file={}", place("by jmap"));
     run("jmap", &[&dump, pid]).success().stdout(is_match("^Dumping heap to .*\nHeap dump file created").unwrap());

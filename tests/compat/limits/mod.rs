@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use assert_cmd::assert::Assert;
 use predicates::str::{contains, is_match};
 
-use crate::harness::{command, compile_java};
+use crate::harness::{JAVA, command, compile_java};
 
 const ASM: &str = "/usr/share/java/asm.jar";
 const ADDRESSES: &str = "--as=4000000000";
@@ -16,7 +16,7 @@ static CLASSES: LazyLock<PathBuf> = LazyLock::new(|| compile_java("limits", &["-
 /// `limit` is an option of `prlimit`.
 fn starve(limit: &str, flags: &[&str], resource: &str) -> Assert {
     let mut java = command(Path::new("prlimit"));
-    java.args([limit, env!("CARGO_BIN_EXE_java")]).args(flags);
+    java.args([limit, JAVA]).args(flags);
     java.args(["-cp", &format!("{}:{ASM}", CLASSES.display()), "Starved", resource]).assert()
 }
 

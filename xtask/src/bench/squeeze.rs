@@ -11,6 +11,7 @@ const LAST_MIB: u32 = 16 << 10;
 /// Raises `-Xmx` by a quarter at a time, and returns the first size in MiB with which the job gives the expected
 /// results. Every smaller one must end in an `OutOfMemoryError`.
 pub fn smallest_heap(shell: &Shell, job: &Job, expected: &Run, timeout: u32) -> Result<u32> {
+    ensure!(!job.command.iter().any(|word| word.as_encoded_bytes().starts_with(b"-Xmx")), "it sets its own -Xmx");
     let mut mebibytes = FIRST_MIB;
     loop {
         let limit = format!("-Xmx{mebibytes}m");

@@ -1,9 +1,7 @@
-//! Runtime images that `jlink` makes, and the Vector API.
-
-use predicates::str::contains;
+//! Runtime images that `jlink` makes.
 
 use super::PROBE;
-use crate::harness::{JDK, command, hotspot, merapi};
+use crate::harness::{JDK, command, merapi};
 
 #[test]
 fn a_compressed_image_serves_as_the_jdk() {
@@ -19,14 +17,4 @@ fn a_compressed_image_serves_as_the_jdk() {
             merapi().env("MERAPI_JDK", &image).args(arguments).assert().success().stdout(expected.clone());
         }
     }
-}
-
-/// Lucene, for one, keeps to its scalar code when the preferred vectors are under 128 bits.
-#[test]
-fn the_vector_api_is_right_and_not_preferred() {
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/compat/launcher/releases/Vectors.java");
-    let arguments = ["--add-modules=jdk.incubator.vector", source];
-    let expected =
-        hotspot().arg("-XX:TieredStopAtLevel=1").args(arguments).assert().success().get_output().stdout.clone();
-    merapi().args(arguments).assert().success().stdout(expected).stderr(contains("preferred: 64\n"));
 }
