@@ -67,12 +67,12 @@ pub fn resident_mebibytes(pid: u32) -> Result<f64> {
     Ok(f64::from(status_field(pid, "VmRSS:").context("the process has ended")?) / 1024.0)
 }
 
-/// In user mode, in hundredths of a second.
+/// In user and kernel mode, in hundredths of a second.
 pub fn processor_ticks(pid: u32) -> Result<u64> {
     const UTIME_AFTER_NAME: usize = 11;
     let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
-    let field = stat.rsplit(')').next().and_then(|rest| rest.split_whitespace().nth(UTIME_AFTER_NAME));
-    Ok(field.context("the process has no times")?.parse()?)
+    let fields = stat.rsplit_once(')').context("the process has no times")?.1.split_whitespace();
+    fields.skip(UTIME_AFTER_NAME).take(2).map(|ticks| Ok(ticks.parse::<u64>()?)).sum()
 }
 
 /// Checks that the descendants listen only on loopback, and that their JVMs are this home's. Returns those.

@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 
 use super::ports::{ask, free_ports};
-use super::processes::{audit, await_some, freeze, resident_mebibytes, thaw};
+use super::processes::{audit, await_some, freeze, processor_ticks, resident_mebibytes, thaw};
 use super::{Outcome, Side};
 use crate::median;
 
@@ -32,6 +32,7 @@ struct Tomcat<'a> {
 struct Turn {
     requests_per_second: f64,
     p99_milliseconds: f64,
+    processor_seconds: f64,
     peak_mebibytes: f64,
 }
 
@@ -81,7 +82,7 @@ impl Tomcat<'_> {
         let mut wrk = self.side.command("wrk")?;
         wrk.args(["--threads=1", "--connections=32", "--latency", "--timeout=30s"]);
         wrk.args([format!("--duration={TURN_SECONDS}s"), format!("https://127.0.0.1:{}{PAGE}", self.ports[2])]);
-        let (start, mut sizes) = (Instant::now(), Vec::new());
+        let (start, ticks, mut sizes) = (Instant::now(), processor_ticks(server.id())?, Vec::new());
         thaw(server)?;
         let (report, _) = self.side.finish_watching(&mut wrk, || {
             if sizes.len() as u64 <= start.elapsed().as_secs() {
@@ -94,6 +95,7 @@ impl Tomcat<'_> {
         Ok(Turn {
             requests_per_second: figure(&report, "Requests/sec:")?,
             p99_milliseconds: figure(&report, "99%")?,
+            processor_seconds: (processor_ticks(server.id())? - ticks) as f64 / 100.0,
             peak_mebibytes: sizes.into_iter().fold(0.0, f64::max),
         })
     }
@@ -132,6 +134,8 @@ impl<'a> Contestant<'a> {
         let (warm_up, turns) = self.turns.split_at(warm_up_turns);
         let rate = |turns: &[Turn]| turns.iter().map(|turn| turn.requests_per_second).sum::<f64>() / turns.len() as f64;
         let peak = |turns: &[Turn]| turns.iter().map(|turn| turn.peak_mebibytes).fold(0.0, f64::max);
+        let busy = turns.iter().map(|turn| turn.processor_seconds).sum::<f64>()
+            / (turns.len() as f64 * f64::from(TURN_SECONDS));
         let (earlier, later) = (&turns[..turns.len().div_ceil(2)], &turns[turns.len() / 2..]);
         let growth = peak(later) / peak(earlier);
         // HotSpot's heap may still be growing by then.
@@ -143,6 +147,7 @@ impl<'a> Contestant<'a> {
             ("Requests a second, warming up", rate(warm_up)),
             ("Requests a second", rate(turns)),
             ("Requests a second, second half", rate(later)),
+            ("Processor time for each request, µs", 1e6 * busy / rate(turns)),
             ("p99 latency, ms", median(turns.iter().map(|turn| turn.p99_milliseconds).collect())),
             ("p99 latency of the worst turn, ms", turns.iter().map(|turn| turn.p99_milliseconds).fold(0.0, f64::max)),
             ("Peak RSS, MiB", peak(turns)),
