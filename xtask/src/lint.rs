@@ -2,28 +2,30 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
 use crate::{bench, debian, files_under, jdks, root, soak};
 
 pub fn run(shell: &Shell) -> Result<()> {
-    debian::require(
-        shell,
-        &[debian::JDK, "cppcheck", "eslint", "flake8", "libzookeeper-java", "mandoc", "mypy", "shellcheck"],
-    )?;
+    debian::require(shell, &[debian::JDK, "cppcheck", "flake8", "libzookeeper-java", "mandoc", "mypy", "shellcheck"])?;
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
     cmd!(shell, "shellcheck .ci/run soak/zookeeper/zkEnv.sh").run()?;
     cmd!(shell, "cppcheck --quiet --error-exitcode=1 --enable=warning,portability -DJNIEXPORT= -DJNICALL= tests")
         .run()?;
-    cmd!(shell, "flake8 --max-line-length 120 bench soak tests").run()?;
-    // Only Debian's own Node.js looks there by itself.
-    cmd!(shell, "eslint --format unix bench/programs").env("NODE_PATH", "/usr/share/nodejs").run()?;
+    cmd!(shell, "flake8 --max-line-length 120 bench/programs soak tests").run()?;
     cmd!(shell, "mypy --strict --ignore-missing-imports --cache-dir /dev/null soak").run()?;
     let pages = files_under(&root().join("man"))?;
     cmd!(shell, "mandoc -T lint {pages...}").quiet().run()?;
+    lint_javascript(shell)?;
     lint_java(shell)
+}
+
+fn lint_javascript(shell: &Shell) -> Result<()> {
+    let _inside = shell.push_dir("bench");
+    cmd!(shell, "npm ci --engine-strict --no-audit --no-fund").run().context("linting needs Node.js 26")?;
+    Ok(cmd!(shell, "npx eslint").run()?)
 }
 
 /// The tests compile their own programs with the same options.

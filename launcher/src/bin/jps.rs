@@ -74,7 +74,7 @@ impl Options {
         let command = merapi::monitoring::java_command(counters);
         let (main, arguments) = command.split_once(' ').unwrap_or((command, ""));
         let details = [
-            Some(arguments).filter(|_| self.program_arguments),
+            self.program_arguments.then_some(arguments),
             counters.text("java.rt.vmArgs").filter(|_| self.vm_options),
             counters.text("java.rt.vmFlags").filter(|_| self.flags_file),
         ];

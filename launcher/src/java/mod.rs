@@ -35,7 +35,7 @@ pub fn main() -> c_int {
     1
 }
 
-fn launch() -> Result<std::convert::Infallible> {
+fn launch() -> Result<!> {
     let mut home = Home::locate()?;
     let given = env::args_os().skip(1);
     let arguments = match home::invoked_paths().find_map(|path| Tool::named(path.file_name()?)) {

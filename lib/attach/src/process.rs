@@ -20,8 +20,7 @@ pub struct Process {
 impl Process {
     pub fn find(pid: u32) -> io::Result<Process> {
         let missing = || io::Error::new(io::ErrorKind::NotFound, format!("No such process: {pid}"));
-        let status =
-            String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/status")).map_err(|_| missing())?).into_owned();
+        let status = String::from_utf8_lossy_owned(fs::read(format!("/proc/{pid}/status")).map_err(|_| missing())?);
         let field = |key| status.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default().split_whitespace();
         let number = |word: Option<&str>| word.and_then(|word| word.parse::<u32>().ok());
         // /proc also answers for the ids of threads.

@@ -131,7 +131,7 @@ fn only_manageable_flags_change_later() {
     let flags = parse("").flags;
     assert_eq!(flags.manage("MaxHeapFreeRatio", "90", Origin::Attach), Ok(()));
     assert_eq!(flags.get(flag::MaxHeapFreeRatio), 90);
-    assert!(matches!(flags.manage("MinHeapFreeRatio", "91", Origin::Attach), Err(SetError::OutOfRange(_))));
+    std::assert_matches!(flags.manage("MinHeapFreeRatio", "91", Origin::Attach), Err(SetError::OutOfRange(_)));
     assert!(parse_on(machine(), "-XX:MinHeapFreeRatio=50 -XX:MaxHeapFreeRatio=49").is_err());
     assert_eq!(flags.manage("NewRatio", "3", Origin::Attach), Err(SetError::NotWriteable));
     assert_eq!(flags.manage("PrintInlining", "1", Origin::Attach), Err(SetError::Unknown));

@@ -113,8 +113,8 @@ impl<'a> Image<'a> {
         let dotted: Vec<u8> = package.iter().map(|&byte| if byte == b'/' { b'.' } else { byte }).collect();
         let content = self.find(b"packages", &dotted).ok()??;
         // Pairs of words: whether the package is empty in a module, and that module's name.
-        let pair = content.as_chunks::<4>().0.chunks_exact(2).find(|pair| pair[0] == [0; 4])?;
-        self.string(u32::from_ne_bytes(pair[1]) as usize)
+        let [_, name] = content.as_chunks::<4>().0.as_chunks().0.iter().find(|[is_empty, _]| *is_empty == [0; 4])?;
+        self.string(u32::from_ne_bytes(*name) as usize)
     }
 
     /// Every entry, in no useful order. Those of the pseudo-modules `modules` and `packages` are directories.

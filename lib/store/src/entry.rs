@@ -92,7 +92,8 @@ impl Entry {
             return Err(Miss::Foreign);
         }
         let last = bytes.last_chunk::<{ size_of::<Piece>() }>().map(|last| bytemuck::pod_read_unaligned(last));
-        let index = last.and_then(|piece| postcard::from_bytes(checked(&bytes, piece)?).ok()).ok_or(Miss::Damaged)?;
+        let index =
+            last.and_then(|piece| postcard::from_bytes_exact(checked(&bytes, piece)?).ok()).ok_or(Miss::Damaged)?;
         Ok(Self { bytes, index })
     }
 
@@ -107,7 +108,7 @@ impl Entry {
 
     /// What [`Builder::add_value`] wrote.
     pub fn value<'e, T: Deserialize<'e>>(&'e self, piece: Piece) -> Option<T> {
-        postcard::from_bytes(self.bytes(piece)?).ok()
+        postcard::from_bytes_exact(self.bytes(piece)?).ok()
     }
 
     /// Maps the piece's pages at once, since all of it is about to be read.
@@ -130,11 +131,11 @@ impl Entry {
 
 /// The bytes that [`Entry::value`] reads.
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_allocvec(value).expect("the value has a known length")
+    postcard::to_vec(value).expect("the value has a known length")
 }
 
 pub fn append_encoded(bytes: &mut Vec<u8>, value: &impl Serialize) {
-    *bytes = postcard::to_extend(value, std::mem::take(bytes)).expect("the value has a known length");
+    postcard::to_extend(value, bytes).expect("the value has a known length");
 }
 
 /// Takes an encoded value off the front of `bytes`.
@@ -165,7 +166,7 @@ impl Builder {
         if fs::metadata(target).is_ok_and(|old| !old.is_file() || !starts_as_entry(target)) {
             return Err(io::Error::new(io::ErrorKind::AlreadyExists, "the file exists and is not a Merapi cache"));
         }
-        let folder = target.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let folder = target.parent().filter(|parent| !parent.is_empty()).unwrap_or(Path::new("."));
         let file = BufWriter::with_capacity(128 << 10, NamedTempFile::with_prefix_in(UNFINISHED_PREFIX, folder)?);
         let index = Index { key, description, sections: Vec::new() };
         let mut builder = Self { file: Ok(file), length: 0, target: target.to_owned(), index };

@@ -297,9 +297,9 @@ impl<'a> Types<'a> {
 
     /// The classes that a value of this type may have; none for null.
     #[inline]
-    pub fn classes(&self, value: Type) -> smallvec::SmallVec<[Class; 2]> {
+    pub fn classes(&self, value: Type) -> smallvec::SmallVec<Class, 2> {
         match value.shape() {
-            Shape::Class(class) => smallvec::smallvec![class],
+            Shape::Class(class) => [class].into(),
             Shape::Union { number } => self.unions[number].as_slice().into(),
             _ => smallvec::SmallVec::new(),
         }
@@ -307,7 +307,7 @@ impl<'a> Types<'a> {
 
     /// The type of a value that has one of `classes`.
     pub fn union(&mut self, classes: impl IntoIterator<Item = Class>) -> Type {
-        let mut classes: smallvec::SmallVec<[Class; 4]> = classes.into_iter().collect();
+        let mut classes: smallvec::SmallVec<Class, 4> = classes.into_iter().collect();
         classes.sort_unstable();
         classes.dedup();
         match *classes {

@@ -218,7 +218,7 @@ fn a_patch_to_java_base_is_seen() {
     fs::create_dir_all(site.path("patch/java/lang")).unwrap();
     fs::write(site.path("patch/java/lang/Integer.class"), "no class").unwrap();
     let run = site.java(&["--patch-module", "java.base=patch"], &[]).assert().failure();
-    let said = String::from_utf8_lossy(&[&run.get_output().stdout[..], &run.get_output().stderr].concat()).into_owned();
+    let said = String::from_utf8_lossy_owned([&run.get_output().stdout[..], &run.get_output().stderr].concat());
     assert!(said.contains("java/lang/Integer"), "{said}");
 }
 

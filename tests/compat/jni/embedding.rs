@@ -10,8 +10,11 @@ use tempfile::TempDir;
 use super::BUILT;
 use crate::harness::{JAVA, JDK, command, source};
 
+/// Cargo leaves a test's dependency where it was built, and each set of features has its own folder.
 fn libjvm() -> PathBuf {
-    Path::new(JAVA).with_file_name("deps/libjvm.so")
+    let builds = fs::read_dir(Path::new(JAVA).with_file_name("build/merapi-libjvm")).unwrap();
+    let files = builds.map(|build| build.unwrap().path().join("out/libjvm.so"));
+    files.filter_map(|file| Some((file.metadata().ok()?.modified().unwrap(), file))).max().unwrap().1
 }
 
 fn vm_symbols(file: &Path, are_imports: bool) -> BTreeSet<String> {
@@ -44,7 +47,7 @@ fn a_program_embeds_the_vm_as_it_does_hotspot() {
             let run =
                 command(&BUILT.join("embedder")).current_dir(&folder).arg(library).args([&class_path, option]).assert();
             assert_eq!(run.get_output().status.code(), code, "{option}");
-            String::from_utf8_lossy(&[&run.get_output().stdout[..], &run.get_output().stderr].concat()).into_owned()
+            String::from_utf8_lossy_owned([&run.get_output().stdout[..], &run.get_output().stderr].concat())
         };
         assert_eq!(run(&libjvm()), run(&JDK.join("lib/server/libjvm.so")));
     }

@@ -99,7 +99,7 @@ fn observe(mut java: Command, case: &Value, jar: &Path) -> Vec<String> {
 
 fn sorted_matches(pattern: &str, text: &str) -> Vec<String> {
     let pattern = Regex::new(&format!("(?m){pattern}")).unwrap();
-    let groups = |found: fancy_regex::Captures<'_>| {
+    let groups = |found: fancy_regex::Captures<'_, str>| {
         let whole_or_groups = found.iter().skip(usize::from(found.len() > 1));
         whole_or_groups.map(|group| group.map_or("", |group| group.as_str())).collect::<Vec<_>>().join(" | ")
     };

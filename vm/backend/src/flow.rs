@@ -34,7 +34,7 @@ pub(crate) struct BlockFlow {
     pub end: u32,
     /// Without its own parameters.
     pub live_in: Vec<LiveIn>,
-    predecessors: SmallVec<[BlockId; 2]>,
+    predecessors: SmallVec<BlockId, 2>,
     pub is_loop_header: bool,
     pub loop_depth: u32,
     /// Whether the innermost loop around it is small and makes no frequent call.

@@ -19,13 +19,18 @@ use std::num::NonZeroU32;
 
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::ExternalName;
-use cranelift_codegen::{CompiledCode, FinalizedMachExceptionHandler, FinalizedRelocTarget};
+use cranelift_codegen::{CompiledCode, MachExceptionHandler, RelocTarget};
 use merapi_layout::thread::{ThreadHead, UNCHECKED_FRAME_SIZE};
 use merapi_optimizer::ir::Kernel;
 
 use crate::lower::{Lowered, Mark};
 use crate::tables::{StopKind, Tables};
 use crate::{CODE_ALIGNMENT, Entry, Error, MachineCode, Relocation, Symbol};
+
+/// For integers, and for floating-point numbers.
+pub(crate) const ARGUMENT_REGISTERS: [usize; 2] = [6, 8];
+/// From the frame pointer.
+pub(crate) const STACK_ARGUMENTS_OFFSET: i32 = 16;
 
 const POLL: u8 = offset_of!(ThreadHead, poll) as u8;
 const CMP_RSP_POLL: [u8; 4] = [0x49, 0x3b, 0x67, POLL];
@@ -127,7 +132,7 @@ pub(crate) fn link(
     let body = code.offset();
     code.bytes.extend_from_slice(buffer.data());
     for relocation in buffer.relocs() {
-        let FinalizedRelocTarget::ExternalName(ExternalName::User(name)) = &relocation.target else {
+        let RelocTarget::ExternalName(ExternalName::User(name)) = &relocation.target else {
             return Err(unexpected("call to a library routine"));
         };
         let (offset, symbol) = (body + relocation.offset, symbols[name.as_u32() as usize]);
@@ -141,7 +146,7 @@ pub(crate) fn link(
 
     let mut calls = buffer.call_sites().peekable();
     for range in buffer.get_srclocs_sorted() {
-        match marks.get(range.loc.bits() as usize) {
+        match marks.get(range.loc.as_abs().bits() as usize) {
             Some(&mark @ (Mark::Call(stop) | Mark::CallThroughEntry(stop))) => {
                 while calls.next_if(|call| call.ret_addr <= range.start).is_some() {}
                 // The range may hold only the moves of arguments.
@@ -152,11 +157,11 @@ pub(crate) fn link(
                     let opcodes = &mut code.bytes[(body + range.start) as usize..stop.return_offset as usize - 4];
                     make_call_indirect(opcodes).ok_or_else(|| unexpected("form of a call"))?;
                 }
-                if let (StopKind::Call { handler, .. }, [FinalizedMachExceptionHandler::Default(offset)]) =
+                if let (StopKind::Call { handler, .. }, [MachExceptionHandler::Default(offset)]) =
                     (&mut stop.kind, call.exception_handlers)
                 {
                     debug_assert_eq!(call.frame_offset, Some(frame_size));
-                    *handler = NonZeroU32::new(body + offset);
+                    *handler = NonZeroU32::new(body + offset.as_offset());
                 }
             }
             // The trap itself has the guard's location too.

@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{
     Value,
 };
 use cranelift_codegen::isa::CallConv;
-use cranelift_codegen::{CompiledCode, Context, FinalizedMachExceptionHandler};
+use cranelift_codegen::{CompiledCode, Context, MachExceptionHandler};
 use iced_x86::{Decoder, Formatter, IntelFormatter};
 
 const TRUSTED: MemFlagsData = MemFlagsData::trusted();
@@ -63,12 +63,13 @@ fn assert_in_order(text: &str, parts: &[&str]) {
 }
 
 #[test]
-fn every_function_has_a_frame_and_the_caller_pops_stack_arguments() {
-    let (_, text) = compile(&[I32, I64, F64, I64, I64, I64, I64, I32, I64], &[I64], |cursor, values| {
-        cursor.ins().return_(&[values[8]]);
+fn every_function_has_a_frame_and_six_integers_and_eight_floats_travel_in_registers() {
+    let (_, text) = compile(&[[I64; 6].as_slice(), &[F64; 8]].concat(), &[], |cursor, values| {
+        cursor.ins().store(TRUSTED, values[13], values[5], 0);
+        cursor.ins().return_(&[]);
     });
     assert!(text.starts_with("push rbp; mov rbp,rsp; "), "{text}");
-    assert_in_order(&text, &["mov rax,[rbp+18h]", "pop rbp; ret; "]);
+    assert_in_order(&text, &["[r9],xmm7", "pop rbp; ret; "]);
 }
 
 #[test]
@@ -76,13 +77,13 @@ fn an_epilogue_restores_the_stack_pointer_twice_and_ends_the_source_range_of_its
     let (code, text) = compile(&[I64], &[], |cursor, values| {
         let slot = cursor.func.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 3));
         cursor.ins().stack_store(I64, values[0], slot, 0);
-        let callee = import(cursor, CallConv::Winch, &[I64; 8]);
+        let callee = import(cursor, CallConv::SystemV, &[I64; 8]);
         cursor.ins().call(callee, &[values[0]; 8]);
         let instruction = cursor.ins().return_(&[]);
         cursor.func.set_srcloc(instruction, SourceLoc::new(7));
     });
     assert_in_order(&text, &["sub rsp,20h; ", "add rsp,20h; mov rsp,rbp; pop rbp; ret; "]);
-    let range = code.buffer.get_srclocs_sorted().iter().find(|range| range.loc.bits() == 7).unwrap();
+    let range = code.buffer.get_srclocs_sorted().iter().find(|range| range.loc.as_abs().bits() == 7).unwrap();
     assert_eq!(range.end as usize, code.code_buffer().len());
 }
 
@@ -120,18 +121,30 @@ fn a_conditional_trap_is_one_long_jump_in_its_own_source_range_and_leaves_the_st
         cursor.ins().return_(&[]);
     });
     assert_in_order(&text, &["sub rsp,10h", "mov [rsp],edi", "cmp edi,5; jae ", "ret; ud2"]);
-    let ranges = code.buffer.get_srclocs_sorted().iter().filter(|range| range.loc.bits() == 7);
+    let ranges = code.buffer.get_srclocs_sorted().iter().filter(|range| range.loc.as_abs().bits() == 7);
     assert_eq!(ranges.map(|range| range.end - range.start).collect::<Vec<_>>(), [3 + 6, 2]);
 }
 
 #[test]
-fn a_handler_runs_on_the_frame_of_its_call_and_slots_lie_above_outgoing_arguments() {
-    let mut slot = None;
-    let (code, text) = compile(&[I64], &[], |cursor, values| {
-        let slot =
-            *slot.insert(cursor.func.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 3)));
+fn slots_lie_in_order_above_the_arguments_of_c_calls() {
+    let (code, _) = compile(&[I64], &[], |cursor, values| {
+        for size in [24, 8] {
+            cursor.func.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, size, 3));
+        }
+        let callee = import(cursor, CallConv::SystemV, &[I64; 7]);
+        cursor.ins().call(callee, &[values[0]; 7]);
+        cursor.ins().return_(&[]);
+    });
+    let slots = code.buffer.frame_layout().unwrap().stackslots.values();
+    assert_eq!(slots.map(|slot| slot.offset).collect::<Vec<_>>(), [16, 40]);
+}
+
+#[test]
+fn a_handler_runs_on_the_frame_of_its_call() {
+    let (code, _) = compile(&[I64], &[], |cursor, values| {
+        let slot = cursor.func.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 3));
         cursor.ins().stack_store(I64, values[0], slot, 0);
-        let (callee, returned, caught) = (import(cursor, CallConv::Winch, &[I64; 7]), block(cursor), block(cursor));
+        let (callee, returned, caught) = (import(cursor, CallConv::Winch, &[]), block(cursor), block(cursor));
         let data = &mut cursor.func.dfg;
         let [on_return, on_throw] = [returned, caught].map(|block| BlockCall::new(block, [], &mut data.value_lists));
         let table = ExceptionTableData::new(
@@ -140,24 +153,24 @@ fn a_handler_runs_on_the_frame_of_its_call_and_slots_lie_above_outgoing_argument
             [ExceptionTableItem::Default(on_throw)],
         );
         let table = data.exception_tables.push(table);
-        cursor.ins().try_call(callee, &[values[0]; 7], table);
+        cursor.ins().try_call(callee, &[], table);
         cursor.goto_bottom(returned);
         cursor.ins().return_(&[]);
         cursor.goto_bottom(caught);
         cursor.ins().trap(TRAP);
     });
     let (layout, call) = (code.buffer.frame_layout().unwrap(), code.buffer.call_sites().next().unwrap());
-    assert_eq!((call.frame_offset, layout.stackslots[slot.unwrap()].offset), (Some(layout.frame_to_fp_offset), 16));
-    assert_in_order(&text, &["mov [rsp+10h],rdi"]);
-    let &[FinalizedMachExceptionHandler::Default(handler)] = call.exception_handlers else { panic!("{call:?}") };
-    assert_eq!(handler, code.buffer.traps()[0].offset);
+    assert_eq!((call.frame_offset, layout.frame_to_fp_offset), (Some(16), 16));
+    let &[MachExceptionHandler::Default(handler)] = call.exception_handlers else { panic!("{call:?}") };
+    assert_eq!(handler.as_offset(), code.buffer.traps()[0].offset);
 }
 
 #[test]
-fn a_symbols_address_is_taken_in_place_and_a_breakpoint_is_one_byte() {
+fn a_symbols_address_is_taken_in_place_and_a_marked_breakpoint_is_one_byte() {
     let (code, text) = compile(&[], &[I64], |cursor, _| {
         let callee = import(cursor, CallConv::PreserveAll, &[]);
         let address = cursor.ins().func_addr(I64, callee);
+        cursor.ins().sequence_point();
         cursor.ins().debugtrap();
         cursor.ins().call(callee, &[]);
         cursor.ins().return_(&[address]);

@@ -17,7 +17,7 @@ use crate::interpreter::interpreter;
 use crate::stubs::{Transparent, stub};
 use crate::target::{METHOD, OPERANDS};
 
-pub type Shape = SmallVec<[Kind; 16]>;
+pub type Shape = SmallVec<Kind, 16>;
 
 /// Stubs that are made once for each key.
 pub struct SharedStubs<K>(Mutex<FxHashMap<K, u32>>);

@@ -88,8 +88,8 @@ pub fn place_arguments(asm: &mut Masm, arguments: &[(Operand, Location)]) {
         }
         return;
     }
-    let mut integers = SmallVec::<[(Operand, Reg); 6]>::new();
-    let mut floats = SmallVec::<[(Operand, FloatReg); 8]>::new();
+    let mut integers = SmallVec::<(Operand, Reg), 6>::new();
+    let mut floats = SmallVec::<(Operand, FloatReg), 8>::new();
     for &(value, location) in arguments {
         match location {
             Location::Reg(reg) => integers.push((value, reg)),

@@ -51,7 +51,7 @@ pub(crate) struct HandlerRecord {
 #[derive(Clone, Debug)]
 pub struct Types {
     /// The first two classes with their counts, the more frequent first.
-    pub classes: SmallVec<[(ClassRef, u32); 2]>,
+    pub classes: SmallVec<(ClassRef, u32), 2>,
     /// How often it saw any other class, or made a call that needs no dispatch.
     pub other: u32,
     /// Whether the second class is so rare that it probably belongs to a phase that is over.
@@ -135,9 +135,9 @@ impl Profile {
 
     fn create(body: BodyRef) -> Meta<Self> {
         use Instruction::*;
-        let (mut counter_bcis, mut type_bcis) = (SmallVec::<[u16; 128]>::new(), SmallVec::<[u16; 128]>::new());
+        let (mut counter_bcis, mut type_bcis) = (SmallVec::<u16, 128>::new(), SmallVec::<u16, 128>::new());
         scan::for_each_notable(body.bytecode(), |bci, instruction, _| match instruction {
-            If(..) | IfInts(..) | IfNull(..) | IfReferences(..) => counter_bcis.extend_from_slice(&[bci as u16; 2]),
+            If(..) | IfInts(..) | IfNull(..) | IfReferences(..) => counter_bcis.extend([bci as u16; 2]),
             Switch(switch) => counter_bcis.resize(counter_bcis.len() + switch.cases().len() + 1, bci as u16),
             Invoke(kind, _) if !is_dispatched(kind) => {}
             Invoke(..) | CheckCast(_) | InstanceOf(_) | ArrayStore(Kind::Reference) => type_bcis.push(bci as u16),
@@ -182,7 +182,7 @@ impl Profile {
 
     pub fn types(&self, bci: u32) -> Option<Types> {
         let record = self.record_at(bci)?;
-        let mut classes = SmallVec::<[(ClassRef, u32); 2]>::new();
+        let mut classes = SmallVec::<(ClassRef, u32), 2>::new();
         for (class, count) in record.rows.iter().filter_map(|row| Some((row.class.load()?, row.count.load(Relaxed)))) {
             // A race, or a row that was forgotten, can put one class in both rows.
             match classes.first_mut() {

@@ -70,7 +70,7 @@ impl Space {
     pub fn take(&self, needed: usize, wanted: usize, capacity: usize) -> Option<Range<usize>> {
         let end = self.start + capacity;
         let advance = |top: usize| (top + needed <= end).then(|| end.min(top + wanted));
-        let start = self.top.0.fetch_update(Acquire, Relaxed, advance).ok()?;
+        let start = self.top.0.try_update(Acquire, Relaxed, advance).ok()?;
         let taken = start..end.min(start + wanted);
         if start < self.start + HUGE_PAGE_SIZE && taken.end > self.touched.load(Relaxed) {
             self.populate_small_pages(taken.clone());

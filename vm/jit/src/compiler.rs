@@ -170,9 +170,9 @@ pub(crate) fn install(thread: &Thread, query: Query, label: Label, machine: Mach
 
     // Whoever breaks an invariant takes this lock afterwards, and so finds the code if this check missed the change.
     let mut registry = REGISTRY.lock();
-    let accepted = linked.map_err(|error| Setback::Bailout(error.to_string())).and_then(|()| {
-        assumptions.register(thread, &mut registry.reliances, &code).then_some(()).ok_or(Setback::Outdated)
-    });
+    let accepted = linked
+        .map_err(|error| Setback::Bailout(error.to_string()))
+        .and_then(|()| assumptions.register(thread, &mut registry.reliances, &code).ok_or(Setback::Outdated));
     if let Err(setback) = accepted {
         // SAFETY: nothing knows of the code.
         unsafe { code.free() };

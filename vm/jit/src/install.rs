@@ -2,6 +2,7 @@
 
 use std::io;
 
+use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::Signature;
 use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
 use cranelift_jit::{BranchProtection, JITBuilder, JITMemoryKind, JITMemoryProvider, JITModule};
@@ -61,12 +62,9 @@ pub(crate) fn link(
             }
         };
         let name = ModuleRelocTarget::from(import);
-        relocations.push(ModuleReloc {
-            offset: relocation.offset,
-            kind: relocation.kind,
-            name,
-            addend: relocation.addend,
-        });
+        // Every target is within reach, and the module would set aside a veneer for each call.
+        let kind = if relocation.kind == Reloc::X86CallPCRel4 { Reloc::X86PCRel4 } else { relocation.kind };
+        relocations.push(ModuleReloc { offset: relocation.offset, kind, name, addend: relocation.addend });
     }
     let function = module.declare_function(name, Linkage::Local, &signature)?;
     module.define_function_bytes(function, CODE_ALIGNMENT as u64, &code.bytes, &relocations)?;

@@ -61,7 +61,7 @@ impl Tiering for Policy {
         header: u32,
         stack_is_empty: bool,
     ) -> Decision {
-        let start = Some(header).filter(|_| stack_is_empty && SETTINGS.replaces_on_stack);
+        let start = (stack_is_empty && SETTINGS.replaces_on_stack).then_some(header);
         decide(thread, body, level, Event::BackEdge(start))
     }
 }

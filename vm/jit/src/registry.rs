@@ -20,7 +20,7 @@ use crate::{report, saved};
 
 pub(crate) struct Registry {
     /// The code that calls and loops can enter. Every body that has a profile is a key.
-    current: FxHashMap<BodyRef, SmallVec<[Arc<Code>; 1]>>,
+    current: FxHashMap<BodyRef, SmallVec<Arc<Code>, 1>>,
     /// Code that can no longer be entered, though frames may still run it.
     retired: Vec<Arc<Code>>,
     pub retired_bytes: usize,

@@ -129,7 +129,7 @@ pub struct CallLink {
 /// What a call, `checkcast`, `instanceof` or `aastore` (the stored value) has seen.
 #[derive(Clone, Default, Debug)]
 pub struct TypeProfile {
-    pub classes: SmallVec<[(ClassId, u32); 3]>,
+    pub classes: SmallVec<(ClassId, u32), 3>,
     /// How often the class was none of those.
     pub others: u32,
     pub saw_null: bool,

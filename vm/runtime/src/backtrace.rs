@@ -100,8 +100,8 @@ pub fn fill(thread: &mut Thread, throwable: Handle) -> JavaResult<()> {
         return Ok(());
     }
     let limit = crate::options().flags.get(flag::MaxJavaStackTraceDepth) as usize;
-    let mut words = SmallVec::<[u64; 64]>::new();
-    let mut unloadable = SmallVec::<[ClassRef; 16]>::new();
+    let mut words = SmallVec::<u64, 64>::new();
+    let mut unloadable = SmallVec::<ClassRef, 16>::new();
     capture(thread, throwable.class(), |entry| {
         let class = entry.activation.method.class();
         if class.head.unloadable && unloadable.last() != Some(&class) {

@@ -103,7 +103,7 @@ runtime_calls! {
     NewMultiArray(thread, class: ClassRef, dimensions: i32, last: *const u64) {
         // SAFETY: the caller's frame holds that many words there.
         let words = unsafe { std::slice::from_raw_parts(last, dimensions as usize) };
-        let lengths: smallvec::SmallVec<[i32; 4]> = words.iter().rev().map(|&word| word as i32).collect();
+        let lengths: smallvec::SmallVec<i32, 4> = words.iter().rev().map(|&word| word as i32).collect();
         objects::new_multi_array(thread, class, &lengths).map(address)
     }
     RegisterFinalizer(thread, object: Handle) { objects::register_finalizer(thread, object).map(|()| 0) }

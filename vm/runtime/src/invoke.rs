@@ -133,7 +133,7 @@ pub fn call_virtual_named(
 pub fn construct(thread: &mut Thread, class: ClassRef, descriptor: &str, arguments: &[Value]) -> JavaResult<Handle> {
     let constructor = method_named(thread, class, "<init>", descriptor)?;
     let object = objects::new_instance(thread, class)?;
-    let all: SmallVec<[Value; 8]> = std::iter::once(object.into()).chain(arguments.iter().copied()).collect();
+    let all: SmallVec<Value, 8> = std::iter::once(object.into()).chain(arguments.iter().copied()).collect();
     call(thread, constructor, &all)?;
     Ok(object)
 }

@@ -68,7 +68,7 @@ impl Run {
         let (status, mut cost) =
             execute(process, timeout).with_context(|| format!("cannot run {}", command[0].display()))?;
 
-        let complaints = String::from_utf8_lossy(&fs::read(stderr)?).into_owned();
+        let complaints = String::from_utf8_lossy_owned(fs::read(stderr)?);
         let causes = complaints.lines().skip(STDERR_LINES_SHOWN).filter(|line| line.starts_with("Caused by"));
         let complaints = complaints.lines().take(STDERR_LINES_SHOWN).chain(causes).collect::<Vec<_>>().join("\n");
         ensure!(status.signal() != Some(libc::SIGALRM), "{} took over {timeout} s", command[0].display());

@@ -1,15 +1,15 @@
 //! A set of small numbers, such as locals.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 /// A fixed-size bit set. Sets that are combined have the same size.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Bits(SmallVec<[u64; 2]>);
+pub struct Bits(SmallVec<u64, 2>);
 
 impl Bits {
     /// An empty set with room for `0..size`.
     pub fn new(size: usize) -> Self {
-        Self(smallvec![0; size.div_ceil(64)])
+        Self(smallvec::from_elem(0, size.div_ceil(64)))
     }
 
     #[inline]

@@ -18,9 +18,9 @@ pub struct Block {
     pub start: u32,
     pub end: u32,
     /// Branch targets, then the next block if execution falls into it; no block appears twice.
-    pub successors: SmallVec<[BlockId; 2]>,
+    pub successors: SmallVec<BlockId, 2>,
     /// The blocks where the handlers that cover this one start, each once.
-    pub handlers: SmallVec<[BlockId; 2]>,
+    pub handlers: SmallVec<BlockId, 2>,
     pub is_handler: bool,
     pub is_reachable: bool,
     /// Some edge into it, perhaps an exceptional one, comes from a block no earlier in [`FlowGraph::order`].

@@ -78,7 +78,7 @@ impl Liveness {
         let mut live = self.union(&block.successors);
         live.unite(&in_handlers);
         let instructions = Instructions::within(code.bytecode(), block.range());
-        let accesses: smallvec::SmallVec<[_; 16]> = instructions.map(|(bci, each)| (bci, access(each))).collect();
+        let accesses: smallvec::SmallVec<_, 16> = instructions.map(|(bci, each)| (bci, access(each))).collect();
         for (bci, access) in accesses.into_iter().rev() {
             if let Some((slots, reads)) = access {
                 slots.for_each(|slot| live.set(slot, reads || in_handlers.contains(slot)));
@@ -91,7 +91,7 @@ impl Liveness {
 /// Calls `update` on the sources of back edges, and on the predecessors of each block for which it returns true.
 fn settle(graph: &FlowGraph, mut update: impl FnMut(BlockId) -> bool) {
     // Blocks are named here by their place in the order, so that the latest pending one goes first.
-    let mut predecessors = vec![smallvec::SmallVec::<[u32; 4]>::new(); graph.blocks.len()];
+    let mut predecessors = vec![smallvec::SmallVec::<u32, 4>::new(); graph.blocks.len()];
     let mut is_pending = vec![false; graph.order.len()];
     let mut pending = BinaryHeap::new();
     for (place, &id) in (0..).zip(&graph.order) {

@@ -9,7 +9,7 @@ use crate::{BinaryOp, Code, ConstantPool, Instruction};
 const DEEPEST: usize = 256;
 
 /// For each monitor that the code holds, outermost first, the local that had the object when it was locked, if any.
-pub type OpenBlocks = SmallVec<[Option<u16>; 4]>;
+pub type OpenBlocks = SmallVec<Option<u16>, 4>;
 
 /// Whether every way out of the code has unlocked as often as it has locked, and no way in it unlocks more often.
 pub fn locks_in_pairs(pool: ConstantPool<'_>, code: Code<'_>) -> bool {

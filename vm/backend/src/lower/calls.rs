@@ -58,7 +58,7 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn call_preserving(&mut self, symbol: Symbol, arguments: &[clif::Value]) -> clif::Inst {
-        let arguments: SmallVec<[_; 3]> = arguments.iter().map(|&argument| self.widen(argument)).collect();
+        let arguments: SmallVec<_, 3> = arguments.iter().map(|&argument| self.widen(argument)).collect();
         let function = self.function(symbol, &arguments, Type::Void);
         self.ins().call(function, &arguments)
     }
@@ -67,8 +67,7 @@ impl Lowering<'_, '_> {
         let mut arguments = self.get_all(&node.args);
         if let (Helper::CopyBytes, &[from, from_offset, to, to_offset, count]) = (helper, &arguments[..]) {
             // It is `memmove`.
-            arguments =
-                SmallVec::from_slice(&[self.ins().iadd(to, to_offset), self.ins().iadd(from, from_offset), count]);
+            arguments = SmallVec::from([self.ins().iadd(to, to_offset), self.ins().iadd(from, from_offset), count]);
         }
         let function = self.function(Symbol::Helper(helper), &arguments, node.ty);
         let call = self.ins().call(function, &arguments);
@@ -146,6 +145,7 @@ impl Lowering<'_, '_> {
         let is_speculative = !matches!(target, Target::Known(Symbol::Runtime(call)) if call != RuntimeCall::Throw);
         let stop =
             self.record_stop(StopKind::Call { result: node.ty, is_speculative, handler: None }, Self::state_of(node));
+        let arguments = &self.pass_arguments(arguments)[..];
         let signature = self.signature(CallConv::Winch, arguments, node.ty);
         self.forget_registers();
 
@@ -162,7 +162,11 @@ impl Lowering<'_, '_> {
             let on_throw = ExceptionTableItem::Default(BlockCall::new(caught, [], &mut data.value_lists));
             data.exception_tables.push(ExceptionTableData::new(signature, on_return, [on_throw]))
         });
-        let room = matches!(target, Target::Known(Symbol::EntryOf(_))).then(|| self.ins().debugtrap());
+        let room = matches!(target, Target::Known(Symbol::EntryOf(_))).then(|| {
+            // Moves at the start of a block count as its first instruction's, which must not be the breakpoint.
+            self.ins().sequence_point();
+            self.ins().debugtrap()
+        });
         let call = match (target, table) {
             (Target::Computed(entry), None) => self.ins().call_indirect(signature, entry, arguments),
             (Target::Computed(entry), Some(table)) => self.ins().try_call_indirect(entry, arguments, table),

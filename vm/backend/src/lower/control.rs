@@ -23,7 +23,7 @@ struct Edge {
     weight: f32,
     /// For each of the target's live values.
     held: Vec<Held>,
-    arguments: SmallVec<[(Value, Held); 4]>,
+    arguments: SmallVec<(Value, Held), 4>,
 }
 
 /// What every path into a block must do for one live value.
@@ -35,7 +35,7 @@ struct Duty {
 
 #[derive(Default)]
 pub(super) struct BlockState {
-    edges: SmallVec<[Edge; 1]>,
+    edges: SmallVec<Edge, 1>,
     /// For a loop's header, what its back edges will need.
     header: Option<(clif::Block, Vec<Duty>)>,
 }
@@ -61,6 +61,9 @@ impl Lowering<'_, '_> {
         }
 
         let target = self.new_block();
+        if id == self.graph.entry() {
+            return self.receive_arguments(target);
+        }
         let mut duties = Vec::with_capacity(flow.live_in.len());
         for (index, live) in flow.live_in.iter().enumerate() {
             let first = edges[0].held[index].register;
@@ -102,7 +105,7 @@ impl Lowering<'_, '_> {
 
     fn finish_edge(&mut self, edge: &Edge, id: BlockId, target: clif::Block, duties: &[Duty]) {
         self.cursor.goto_bottom(edge.block);
-        let mut passed = SmallVec::<[clif::Value; 8]>::new();
+        let mut passed = SmallVec::<clif::Value, 8>::new();
         for ((live, &held), duty) in self.flow.blocks[id.index()].live_in.iter().zip(&edge.held).zip(duties) {
             if duty.store {
                 self.store_from(live.value, held);

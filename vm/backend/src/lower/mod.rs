@@ -1,5 +1,6 @@
 //! Builds Cranelift's form of a method in one pass over its blocks.
 
+mod arguments;
 mod arithmetic;
 mod calls;
 mod control;
@@ -59,6 +60,8 @@ struct Lowering<'a, 'e> {
     environment: &'a dyn Environment,
     cursor: FuncCursor<'a>,
     out: Lowered<'e>,
+    /// The lowest slot, which keeps the bottom of the frame free for a call's arguments.
+    outgoing: clif::StackSlot,
     blocks: Vec<BlockState>,
     block: BlockId,
     /// The position of the instruction being lowered.
@@ -67,27 +70,26 @@ struct Lowering<'a, 'e> {
     places: Vec<Place>,
     /// What was live at the start of the block or has been defined since, less some that have died.
     active: Vec<Value>,
-    signatures: FxHashMap<(CallConv, SmallVec<[clif::Type; 8]>, Type), clif::SigRef>,
+    signatures: FxHashMap<(CallConv, SmallVec<clif::Type, 8>, Type), clif::SigRef>,
     functions: FxHashMap<(Symbol, clif::SigRef), clif::FuncRef>,
     /// The stops of conditional traps, by frame state and blame.
     exits: FxHashMap<(u32, StopKind), u32>,
     /// The block's last `int` that was widened for an address, and the result.
     last_index: Option<(clif::Value, clif::Value)>,
     /// The first constant objects that the block has accessed since they could last have moved.
-    constant_bases: SmallVec<[(Value, clif::Value); CONSTANT_BASES]>,
+    constant_bases: SmallVec<(Value, clif::Value), CONSTANT_BASES>,
 }
 
 pub(crate) fn lower<'e>(graph: &Graph, function: &mut clif::Function, environment: &'e dyn Environment) -> Lowered<'e> {
     let flow = Flow::new(graph);
-    let parameters = &graph[graph.entry()].parameters;
     let result = graph.order.iter().find_map(|&id| match graph[id].terminator {
         Terminator::Return(value) => value,
         _ => None,
     });
     function.signature.call_conv = CallConv::Winch;
-    function.signature.params.extend(parameters.iter().map(|&value| AbiParam::new(machine_type(graph[value].ty))));
     function.signature.returns.extend(result.map(|value| AbiParam::new(machine_type(graph[value].ty))));
-    let homes = function.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 0, 3));
+    let [outgoing, homes] =
+        [(); 2].map(|()| function.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 0, 3)));
 
     let mut lowering = Lowering {
         graph,
@@ -101,6 +103,7 @@ pub(crate) fn lower<'e>(graph: &Graph, function: &mut clif::Function, environmen
             homes,
             calls_java: false,
         },
+        outgoing,
         blocks: std::iter::repeat_with(BlockState::default).take(graph.blocks.len()).collect(),
         block: graph.entry(),
         position: 0,
@@ -282,7 +285,7 @@ impl Lowering<'_, '_> {
     }
 
     fn jump(&mut self, target: clif::Block, arguments: &[clif::Value]) {
-        let arguments: SmallVec<[clif::BlockArg; 8]> = arguments.iter().map(|&value| value.into()).collect();
+        let arguments: SmallVec<clif::BlockArg, 8> = arguments.iter().map(|&value| value.into()).collect();
         self.ins().jump(target, &arguments);
     }
 

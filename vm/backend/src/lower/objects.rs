@@ -12,7 +12,7 @@ use merapi_layout::object::{ARRAY_BASE_OFFSET, ARRAY_LENGTH_OFFSET, align_object
 use merapi_layout::thread::{POLL_ARMED, RECURSIVE_LOCK, ThreadHead};
 use merapi_optimizer::ir::{Constant, Node, Value};
 use merapi_optimizer::vm::ClassId;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::calls::SCRATCH;
 use super::memory::storage_type;
@@ -84,7 +84,7 @@ impl Lowering<'_, '_> {
         let path = self.compact_slow_path();
         let (header, size) = (self.constant(Constant::Class(class)), self.word(size.into()));
         let object = self.allocate(header, size, path.block);
-        let arguments = |this: &mut Self| smallvec![this.address_of(Referent::Class(class))];
+        let arguments = |this: &mut Self| [this.address_of(Referent::Class(class))].into();
         self.join_slow_path(path, node, RuntimeCall::NewInstance, arguments, Some(object)).unwrap_or(object)
     }
 
@@ -112,7 +112,7 @@ impl Lowering<'_, '_> {
         let current = self.ins().uload8(types::I32, TRUSTED, address, offset_of!(ClassHead, state) as i32);
         let is_ready = self.ins().icmp_imm_u(IntCC::Equal, current, i64::from(state::INITIALIZED));
         self.continue_if(is_ready, path.block);
-        self.join_slow_path(path, node, RuntimeCall::InitializeClass, |_| smallvec![address], None);
+        self.join_slow_path(path, node, RuntimeCall::InitializeClass, |_| [address].into(), None);
     }
 
     /// The method's entry has checked the stack's depth, so only a request can matter here.
@@ -156,7 +156,7 @@ impl Lowering<'_, '_> {
         self.ins().store(TRUSTED, entry, top, 0);
         let top = self.ins().iadd_imm_s(top, 8);
         self.store_thread(LOCK_TOP, top);
-        self.join_slow_path(path, node, RuntimeCall::MonitorEnter, |_| smallvec![object], None);
+        self.join_slow_path(path, node, RuntimeCall::MonitorEnter, |_| [object].into(), None);
     }
 
     pub(super) fn unlock(&mut self, node: &Node) {
@@ -164,7 +164,7 @@ impl Lowering<'_, '_> {
         if node.state.is_some() {
             let path = self.compact_slow_path();
             self.unlock_inline(object, path.block);
-            self.join_slow_path(path, node, RuntimeCall::MonitorExit, |_| smallvec![object], None);
+            self.join_slow_path(path, node, RuntimeCall::MonitorExit, |_| [object].into(), None);
             return;
         }
         let (slow, join) = (self.new_cold_block(), self.new_block());

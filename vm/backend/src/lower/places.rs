@@ -42,7 +42,7 @@ pub(super) struct SlowPath {
     /// Where the fast and the slow path meet.
     join: clif::Block,
     /// The references that stay in registers, which the slow path loads again.
-    kept: SmallVec<[Value; 8]>,
+    kept: SmallVec<Value, 8>,
 }
 
 impl Lowering<'_, '_> {
@@ -83,7 +83,7 @@ impl Lowering<'_, '_> {
         register
     }
 
-    pub(super) fn get_all(&mut self, values: &[Value]) -> SmallVec<[clif::Value; 8]> {
+    pub(super) fn get_all(&mut self, values: &[Value]) -> SmallVec<clif::Value, 8> {
         values.iter().map(|&value| self.get(value)).collect()
     }
 
@@ -184,7 +184,7 @@ impl Lowering<'_, '_> {
         self.active.retain(|value| self.places[value.index()].last_use > self.position);
     }
 
-    fn active_references(&self) -> SmallVec<[Value; 16]> {
+    fn active_references(&self) -> SmallVec<Value, 16> {
         self.active.iter().copied().filter(|&value| self.graph[value].ty == Type::Reference).collect()
     }
 
@@ -192,7 +192,7 @@ impl Lowering<'_, '_> {
     pub(super) fn record_stop(&mut self, kind: StopKind, state: StateId) -> u32 {
         let references = self.active_references();
         let recorder = &mut self.out.recorder;
-        let roots: SmallVec<[u16; 16]> = references.iter().map(|&value| recorder.home(self.flow, value).0).collect();
+        let roots: SmallVec<u16, 16> = references.iter().map(|&value| recorder.home(self.flow, value).0).collect();
         recorder.stop(self.graph, self.flow, kind, state, &roots)
     }
 
@@ -209,7 +209,7 @@ impl Lowering<'_, '_> {
     /// Starts an instruction that may call the runtime. Read its arguments first.
     pub(super) fn slow_path(&mut self) -> SlowPath {
         self.drop_dead_values();
-        let mut kept = SmallVec::<[Value; 8]>::new();
+        let mut kept = SmallVec::<Value, 8>::new();
         for value in self.active_references() {
             let Place { held, last_register_use, .. } = self.places[value.index()];
             if held.register.is_some() && (!held.is_stored || last_register_use > self.position) {
@@ -238,10 +238,10 @@ impl Lowering<'_, '_> {
         path: SlowPath,
         node: &Node,
         call: RuntimeCall,
-        arguments: impl FnOnce(&mut Self) -> SmallVec<[clif::Value; 8]>,
+        arguments: impl FnOnce(&mut Self) -> SmallVec<clif::Value, 8>,
         result: Option<clif::Value>,
     ) -> Option<clif::Value> {
-        let mut passed: SmallVec<[_; 8]> = path.kept.iter().map(|&value| self.peek(value)).chain(result).collect();
+        let mut passed: SmallVec<_, 8> = path.kept.iter().map(|&value| self.peek(value)).chain(result).collect();
         self.jump(path.join, &passed);
 
         self.cursor.goto_bottom(path.block);

@@ -13,7 +13,7 @@ impl Lowering<'_, '_> {
     pub(super) fn call_kernel(&mut self, node: &Node, index: u32) -> Option<clif::Value> {
         let kernel = &self.graph.kernels[index as usize];
         let (places, scalars) = node.args[1..].split_at(2 * kernel.streams.len());
-        let mut arguments = SmallVec::<[clif::Value; 8]>::new();
+        let mut arguments = SmallVec::<clif::Value, 8>::new();
         arguments.push(self.pointer(node.args[0]));
         for (&kind, place) in kernel.streams.iter().zip(places.chunks(2)) {
             let element = Access::element(kind);

@@ -140,7 +140,7 @@ pub unsafe fn restore<'i>(
     let write = |code: &mut [u8], address: u32| {
         code.copy_from_slice(image.code);
         let mut offset = 0;
-        for relocation in image.relocations.chunks_exact(size_of::<Relocation>()) {
+        for relocation in image.relocations.as_chunks::<{ size_of::<Relocation>() }>().0 {
             let [distance, addend]: Relocation = bytemuck::pod_read_unaligned(relocation);
             offset += usize::from(distance);
             let word = code[offset..].first_chunk_mut().expect("a relocation lies within its code");

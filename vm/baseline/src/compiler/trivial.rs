@@ -18,7 +18,7 @@ const MEMBER_AND_RETURN: u32 = 4;
 
 impl Generator<Compiling<'_>> {
     /// The instructions of a short method that has run. One that has not may still have links to resolve.
-    fn short_code(&mut self, method: MethodRef) -> Option<SmallVec<[Instruction<'static>; MAX_LENGTH]>> {
+    fn short_code(&mut self, method: MethodRef) -> Option<SmallVec<Instruction<'static>, MAX_LENGTH>> {
         let body = method.existing_body().filter(|body| body.bytecode().len() <= MAX_LENGTH)?;
         let is_plain =
             !method.access().is_synchronized() && body.code().handlers().len() == 0 && method.slot().is_some();

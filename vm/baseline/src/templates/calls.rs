@@ -176,7 +176,7 @@ impl<T: Tier> Generator<T> {
             self.stack.mark_non_null(first);
         }
         let mut locations = Locations::default();
-        let mut arguments = SmallVec::<[_; 8]>::new();
+        let mut arguments = SmallVec::<_, 8>::new();
         let mut below = usize::from(method.head.argument_slots);
         for kind in method.argument_kinds() {
             below -= usize::from(kind.slots());

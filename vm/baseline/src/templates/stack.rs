@@ -305,7 +305,7 @@ impl<T> Generator<T> {
             }
             self.stack.held |= register_bit(self.stack.entries[base + source].place);
         }
-        let popped: SmallVec<[Entry; 4]> = self.stack.entries[base..].into();
+        let popped: SmallVec<Entry, 4> = self.stack.entries[base..].into();
         self.stack.drop_slots(pops);
         for &source in pushes {
             let mut entry = popped[source];

@@ -134,7 +134,7 @@ routine! {
         // SAFETY: it is the only slice.
         let elements = unsafe { array.part_mut(start, length) }?;
         // Sorting a copy is sound whatever other threads write meanwhile. The stable sort makes use of sorted runs.
-        let mut keys: SmallVec<[_; 64]> = elements.iter().map(|element| element.key()).collect();
+        let mut keys: SmallVec<_, 64> = elements.iter().map(|element| element.key()).collect();
         keys.sort();
         elements.iter_mut().zip(keys).for_each(|(element, key)| *element = T::from_key(key));
     }

@@ -9,7 +9,7 @@ use crate::x64::limbs;
 use crate::x64::simd::wide_routine;
 
 /// Most factors, with their product and any modulus, fit on the stack.
-type Workspace = SmallVec<[u64; 512]>;
+type Workspace = SmallVec<u64, 512>;
 
 /// Zeroed numbers of these lengths, in `small` if they fit.
 #[inline(always)]

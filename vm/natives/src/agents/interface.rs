@@ -65,7 +65,7 @@ impl From<Thrown> for Error {
 pub type Outcome<T = ()> = Result<T, Error>;
 
 pub fn require(holds: bool, error: Error) -> Outcome {
-    holds.then_some(()).ok_or(error)
+    holds.ok_or(error)
 }
 
 /// Where an agent wants a result.
@@ -126,7 +126,7 @@ pub unsafe fn given<'a, T>(start: *const T, count: i32) -> Outcome<&'a [T]> {
 
 /// The references that a function returns. They become local ones once its own handles are freed.
 #[derive(Default)]
-pub struct Results(SmallVec<[(*mut JniRef, Option<Handle>); 4]>);
+pub struct Results(SmallVec<(*mut JniRef, Option<Handle>), 4>);
 
 impl Results {
     /// # Safety

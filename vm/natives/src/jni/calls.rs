@@ -1,12 +1,14 @@
 //! Calling methods and constructors.
 
+use std::ffi::VaList;
+
 use merapi_classfile::Kind;
 use merapi_runtime::{ClassRef, Handle, JavaResult, MethodRef, Thread, Value, exceptions, invoke, linking};
 use smallvec::SmallVec;
 
-use super::abi::{VaList, variadic};
+use super::abi::AnyResult;
 use super::classes::allocate;
-use crate::entry::{JniRef, Unused};
+use crate::entry::{Argument, Env, JniRef, Unused};
 
 /// Where a call's arguments are.
 trait Source {
@@ -28,15 +30,20 @@ impl Source for *const u64 {
     }
 }
 
-impl Source for VaList {
+/// C has promoted each argument to at least an `int` or a `double`.
+impl Source for VaList<'_> {
     #[inline]
     unsafe fn take(&mut self, kind: Kind) -> u64 {
         // SAFETY: the caller's contract.
-        let bits = unsafe { self.next(matches!(kind, Kind::Float | Kind::Double)) };
-        match kind {
-            Kind::Float => (f64::from_bits(bits) as f32).to_bits().into(),
-            Kind::Boolean => (bits as u32 != 0).into(),
-            _ => bits,
+        unsafe {
+            match kind {
+                Kind::Float => (self.next_arg::<f64>() as f32).to_bits().into(),
+                Kind::Double => self.next_arg::<f64>().to_bits(),
+                Kind::Long => self.next_arg::<u64>(),
+                Kind::Reference => self.next_arg::<*const ()>() as u64,
+                Kind::Boolean => (self.next_arg::<i32>() != 0).into(),
+                _ => self.next_arg::<i32>() as u64,
+            }
         }
     }
 }
@@ -48,7 +55,7 @@ fn call(
     receiver: Option<Handle>,
     mut source: impl Source,
 ) -> JavaResult<Value> {
-    let mut arguments = SmallVec::<[Value; 8]>::new();
+    let mut arguments = SmallVec::<Value, 8>::new();
     if let Some(receiver) = receiver {
         arguments.push(receiver.into());
     }
@@ -83,9 +90,10 @@ fn construct(thread: &mut Thread, class: ClassRef, constructor: MethodRef, sourc
     call(thread, constructor, Some(object), source).map(|_| object)
 }
 
+/// As on HotSpot, the caller's list stays as it was, so some native code uses it again.
 fn copied(list: *const VaList) -> VaList {
-    // SAFETY: JNI requires a valid `va_list`.
-    unsafe { *list }
+    // SAFETY: JNI requires a valid `va_list`, which is passed by its address.
+    unsafe { (*list).clone() }
 }
 
 entries! {
@@ -122,7 +130,19 @@ entries! {
     }
 }
 
-variadic!(pub fn virtual_variadic(3) => virtual_list);
-variadic!(pub fn special_variadic(4) => special_list);
-variadic!(pub fn static_variadic(3) => static_list);
-variadic!(pub fn new_variadic(3) => new_list);
+/// Defines the form with `...` of each function that takes a `va_list`.
+macro_rules! variadic {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty = $target:ident;)*) => {$(
+        pub unsafe extern "C" fn $name(env: Env, $($argument: <$type as Argument>::Raw,)* list: ...) -> $result {
+            // SAFETY: the caller owes both forms the same.
+            unsafe { $target(env, $($argument,)* &raw const list) }
+        }
+    )*};
+}
+
+variadic! {
+    fn virtual_variadic(receiver: Handle, method: MethodRef) -> AnyResult = virtual_list;
+    fn special_variadic(receiver: Handle, class: Unused, method: MethodRef) -> AnyResult = special_list;
+    fn static_variadic(class: Unused, method: MethodRef) -> AnyResult = static_list;
+    fn new_variadic(class: ClassRef, constructor: MethodRef) -> JniRef = new_list;
+}

@@ -88,7 +88,7 @@ fn rules_of(name: &str) -> Vec<Rule> {
 }
 
 fn require(holds: bool, mistake: &'static str) -> Result<(), &'static str> {
-    holds.then_some(()).ok_or(mistake)
+    holds.ok_or(mistake)
 }
 
 fn reference(thread: &Thread, reference: JniRef) -> Result<Option<Handle>, &'static str> {

@@ -47,7 +47,7 @@ fn parameter(thread: &Thread, frame: &Frame, index: u16) -> Option<Handle> {
 exports! {
     /// Null stands for privileged code of the system.
     pub(super) fn JVM_GetStackAccessControlContext(thread, _controller: Unused) -> JavaResult<Option<Handle>> {
-        let mut domains = SmallVec::<[Handle; 8]>::new();
+        let mut domains = SmallVec::<Handle, 8>::new();
         let mut previous = None;
         let mut add = |class: ClassRef| {
             if previous.replace(class) != Some(class) && !class.loader().is_boot() {

@@ -255,7 +255,7 @@ impl<'a> Emitter<'a> {
         let blocks = paths.iter().map(|(path, _)| path.block);
         let dominator = blocks.clone().reduce(|first, second| self.common_dominator(first, second)).ok_or(Ended)?;
         let joint = self.add_block(dominator, blocks.map(|block| self.graph[block].frequency).sum());
-        let mut columns = SmallVec::<[(usize, Option<Stamp>); 8]>::new();
+        let mut columns = SmallVec::<(usize, Option<Stamp>), 8>::new();
         for column in 0..paths[0].1.as_mut().len() {
             let first = paths[0].1.as_mut()[column];
             let mut others =
@@ -268,7 +268,7 @@ impl<'a> Emitter<'a> {
                 false => paths[0].1.as_mut()[column] = Value::NONE,
             }
         }
-        let mut nullable = SmallVec::<[usize; 8]>::new();
+        let mut nullable = SmallVec::<usize, 8>::new();
         for (path, row) in &mut paths {
             self.enter(path.block);
             let args: Values = columns.iter().map(|&(column, _)| row.as_mut()[column]).collect();

@@ -9,7 +9,7 @@ use crate::vm::FieldInfo;
 impl Graph {
     /// Adds an instruction that is in no block yet.
     pub(crate) fn add(&mut self, op: Op, ty: Type, args: &[Value], state: Option<StateId>) -> Value {
-        self.nodes.push(Node { op, ty, args: Values::from_slice(args), state });
+        self.nodes.push(Node { op, ty, args: Values::from(args), state });
         self.stamps.push(match op {
             Op::Constant(Constant::Int(value)) => Stamp::range(value.into(), value.into()),
             Op::Constant(Constant::Long(value)) => Stamp::range(value, value),

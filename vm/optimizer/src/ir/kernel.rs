@@ -23,7 +23,7 @@ pub struct Step {
     /// What each lane of the result holds. A `Byte` or `Short` lane holds the lowest bits of an `int`.
     pub lane: Kind,
     /// Earlier steps.
-    pub args: SmallVec<[usize; 4]>,
+    pub args: SmallVec<usize, 4>,
 }
 
 #[derive(Clone, Copy, PartialEq, Debug)]

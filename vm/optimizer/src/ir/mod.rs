@@ -63,7 +63,7 @@ impl Value {
     pub const NONE: Self = Self(u32::MAX);
 }
 
-pub type Values = SmallVec<[Value; 4]>;
+pub type Values = SmallVec<Value, 4>;
 
 /// Index it with a [`Value`], [`BlockId`] or [`StateId`]. The vectors also hold entries that nothing uses any more.
 #[derive(Clone, Default, Debug)]

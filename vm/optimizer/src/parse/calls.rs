@@ -24,7 +24,7 @@ struct Guess {
 impl Parser<'_> {
     pub(super) fn parse_invoke(&mut self, kind: InvokeKind, index: u16) -> Flow {
         let link = self.resolved(self.vm.resolve_call(self.site(), kind, index))?;
-        let kinds: SmallVec<[_; 8]> = argument_descriptors(&self.vm.method(link.method)).map(argument_kind).collect();
+        let kinds: SmallVec<_, 8> = argument_descriptors(&self.vm.method(link.method)).map(argument_kind).collect();
         let on_stack = &kinds[..kinds.len() - usize::from(link.appendix.is_some())];
         let mut args: Values = on_stack.iter().rev().map(|&kind| self.pop(kind)).collect();
         args.reverse();
@@ -91,12 +91,7 @@ impl Parser<'_> {
     }
 
     /// The classes worth testing for, commonest first, and the count of all receivers.
-    fn guesses(
-        &mut self,
-        link: CallLink,
-        receiver: Value,
-        profile: Option<&TypeProfile>,
-    ) -> (SmallVec<[Guess; 3]>, f32) {
+    fn guesses(&mut self, link: CallLink, receiver: Value, profile: Option<&TypeProfile>) -> (SmallVec<Guess, 3>, f32) {
         let guess =
             |class, count: u32| Some(Guess { class, target: self.vm.select(link, class)?, count: count.max(1) as f32 });
         let Some(profile) = profile else {
@@ -113,7 +108,7 @@ impl Parser<'_> {
         let possible =
             profile.classes.iter().filter(|&&(class, _)| bound.is_none_or(|bound| self.vm.is_subtype(class, bound)));
         let total = possible.clone().map(|&(_, count)| count.max(1) as f32).sum::<f32>() + profile.others as f32;
-        let mut guesses: SmallVec<[Guess; 3]> = possible.filter_map(|&(class, count)| guess(class, count)).collect();
+        let mut guesses: SmallVec<Guess, 3> = possible.filter_map(|&(class, count)| guess(class, count)).collect();
         guesses.sort_by(|first, second| second.count.total_cmp(&first.count));
         if profile.others > 0 || guesses.len() > 2 && !guesses.iter().all(|each| self.is_small(each.target)) {
             guesses.retain(|each| {

@@ -57,7 +57,7 @@ impl Parser<'_> {
             Instruction::Stack(op) => {
                 let (pops, pushes) = op.shuffle();
                 let base = self.scope.at.top - pops;
-                let popped = Values::from_slice(&self.scope.slots[base..][..pops]);
+                let popped = Values::from(&self.scope.slots[base..][..pops]);
                 self.scope.slots[base..].iter_mut().zip(pushes).for_each(|(slot, &source)| *slot = popped[source]);
                 self.scope.at.top = base + pushes.len();
                 return Ok(());

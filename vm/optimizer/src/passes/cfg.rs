@@ -28,7 +28,7 @@ impl Graph {
 }
 
 pub(crate) struct Cfg {
-    predecessors: Vec<SmallVec<[BlockId; 2]>>,
+    predecessors: Vec<SmallVec<BlockId, 2>>,
     /// Each block's position in the order.
     ranks: Vec<u32>,
     /// Each block's numbers in a walk of the dominator tree: its own, and one past its last descendant's.
@@ -41,7 +41,7 @@ pub(crate) struct Loop {
     /// The block whose jump enters the loop.
     pub preheader: BlockId,
     /// The blocks that jump back.
-    pub latches: SmallVec<[BlockId; 2]>,
+    pub latches: SmallVec<BlockId, 2>,
     /// In the graph's order, inner loops included.
     pub blocks: Vec<BlockId>,
     pub is_innermost: bool,

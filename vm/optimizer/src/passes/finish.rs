@@ -15,7 +15,7 @@ pub(super) fn remove_barriers(graph: &mut Graph) {
         let block = graph.order[index];
         let mut nodes = std::mem::take(&mut graph[block].nodes);
         // The object allocated at the last safepoint, and where it has been written, unless that is unknown.
-        let (mut fresh, mut written) = (Value::NONE, None::<SmallVec<[i32; 8]>>);
+        let (mut fresh, mut written) = (Value::NONE, None::<SmallVec<i32, 8>>);
         nodes.retain(|&value| {
             let node = &graph[value];
             match node.op {

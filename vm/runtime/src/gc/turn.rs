@@ -59,7 +59,7 @@ pub fn is_in_critical_region() -> bool {
 #[inline]
 pub fn enter_critical(thread: &mut Thread) {
     if !is_in_critical_region() {
-        while STATE.fetch_update(SeqCst, SeqCst, |state| (state & TAKEN == 0).then_some(state + REGION)).is_err() {
+        while STATE.try_update(SeqCst, SeqCst, |state| (state & TAKEN == 0).then_some(state + REGION)).is_err() {
             await_return(thread);
         }
     }

@@ -59,7 +59,7 @@ fn query(
 /// Adds `link`'s uses to the entry, unless that has another target: generated code may read the halves separately.
 fn merge(from: &Version, index: u16, link: Link) {
     let merged = |old: u64| (old == 0 || Link(old).target() == link.target()).then_some(old | link.0);
-    let _ = from.links[usize::from(index)].fetch_update(Ordering::AcqRel, Ordering::Acquire, merged);
+    let _ = from.links[usize::from(index)].try_update(Ordering::AcqRel, Ordering::Acquire, merged);
 }
 
 fn field(resolver: &mut Resolver<'_>, body: BodyRef, index: u16, wanted: LinkFlags) -> Resolution<Link> {

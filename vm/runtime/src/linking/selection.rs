@@ -29,11 +29,11 @@ const MAX_SPARSENESS: u32 = 16;
 static CHANGING: Mutex<()> = Mutex::new(());
 
 /// The instance methods of this signature in `class`'s superinterfaces that no other of them overrides.
-pub(super) fn maximally_specific(class: ClassRef, name: &[u8], descriptor: &[u8]) -> SmallVec<[MethodRef; 4]> {
+pub(super) fn maximally_specific(class: ClassRef, name: &[u8], descriptor: &[u8]) -> SmallVec<MethodRef, 4> {
     let hash = signature_hash(name, descriptor);
     let declared =
         class.all_interfaces().filter_map(|interface| interface.declared_method_by_hash(hash, name, descriptor));
-    let all: SmallVec<[MethodRef; 4]> =
+    let all: SmallVec<MethodRef, 4> =
         declared.filter(|method| !method.access().intersects(MethodAccess::PRIVATE | MethodAccess::STATIC)).collect();
     let is_overridden =
         |method: &MethodRef| all.iter().any(|other| other != method && other.class().is_subtype_of(method.class()));

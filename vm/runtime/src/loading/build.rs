@@ -36,7 +36,7 @@ impl Blueprint<'_> {
         // Overriding and protected access depend on which ancestors share the class's package.
         let ancestors = self.superclass.iter().flat_map(|class| class.ancestry());
         let kinship = ancestors.map(|class| class.address() | u32::from(std::ptr::eq(class.package(), self.package)));
-        let supertypes: SmallVec<[u32; 16]> = kinship.chain(self.interfaces.iter().map(|it| it.address())).collect();
+        let supertypes: SmallVec<u32, 16> = kinship.chain(self.interfaces.iter().map(|it| it.address())).collect();
         let role = [loader.is_boot(), loader.is_privileged(), loader.is_built_in()];
         merapi_store::key_of((
             self.content,

@@ -102,7 +102,7 @@ fn check<'b>(thread: &mut Thread, class: ClassRef, bytes: &'b [u8]) -> Result<(C
 }
 
 fn require(holds: bool, refusal: Refusal) -> Result<(), Refusal> {
-    holds.then_some(()).ok_or(refusal)
+    holds.ok_or(refusal)
 }
 
 fn refusal_for(thread: &Thread, thrown: Thrown) -> Refusal {

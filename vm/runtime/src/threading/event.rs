@@ -51,7 +51,7 @@ impl Event {
     fn spin(&self) {
         let is_set = || self.state.load(Ordering::Relaxed) == SET;
         if is_set()
-            || self.sleeps_left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_ok()
+            || self.sleeps_left.try_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_ok()
         {
             return;
         }

@@ -156,7 +156,7 @@ fn spin(object: ObjectRef) -> bool {
 pub(super) fn lock_or_queue(thread: &Thread, object: ObjectRef, waiter: impl FnOnce() -> Waiter) -> bool {
     let (hash, mut queues) = queues_of(thread, object);
     let claim = |word| Some(word | if word & LOCKED == 0 { LOCKED } else { CONTENDED });
-    let (Ok(before) | Err(before)) = object.header_word().fetch_update(Ordering::AcqRel, Ordering::Relaxed, claim);
+    let (Ok(before) | Err(before)) = object.header_word().try_update(Ordering::AcqRel, Ordering::Relaxed, claim);
     if before & LOCKED == 0 {
         queues.pass_on_contention(hash, object);
     } else {

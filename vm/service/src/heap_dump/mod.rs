@@ -102,7 +102,7 @@ fn write_as_flags_ask(world: World<'_>) {
     static DUMPS: AtomicU32 = AtomicU32::new(0);
     let gzip_level = flags().get(flag::HeapDumpGzipLevel) as u32;
     let mut path = PathBuf::from(flags().get(flag::HeapDumpPath));
-    if path.as_os_str().is_empty() || path.is_dir() {
+    if path.is_empty() || path.is_dir() {
         path.push(format!("java_pid{}.hprof{}", std::process::id(), if gzip_level == 0 { "" } else { ".gz" }));
     }
     if let number @ 1.. = DUMPS.fetch_add(1, Ordering::Relaxed) {

@@ -14,12 +14,12 @@ fn convert(
     executable: Handle,
     receiver: Option<Handle>,
     arguments: Option<Handle>,
-) -> JavaResult<SmallVec<[Value; 8]>> {
+) -> JavaResult<SmallVec<Value, 8>> {
     let types = members::parameter_types(thread, executable);
     if types.length() != arguments.map_or(0, Handle::length) {
         return Err(illegal_argument(thread, "wrong number of arguments"));
     }
-    let mut values: SmallVec<_> = receiver.into_iter().map(Value::from).collect();
+    let mut values: SmallVec<_, _> = receiver.into_iter().map(Value::from).collect();
     for index in 0..types.length() {
         let wanted = mirror::class_of(types.element(thread, index).expect("a parameter has a type"));
         values.push(match arguments.and_then(|arguments| arguments.element(thread, index)) {

@@ -142,7 +142,7 @@ fn method_object_sharing(thread: &mut Thread, method: MethodRef, no_classes: Han
     let layout = if method.is_constructor() { &IN_CONSTRUCTOR } else { &IN_METHOD };
     let object_class = layout.class.load(thread)?;
     let object = objects::new_instance(thread, object_class)?;
-    let array = |thread: &mut Thread, classes: SmallVec<[ClassRef; 8]>| {
+    let array = |thread: &mut Thread, classes: SmallVec<ClassRef, 8>| {
         if classes.is_empty() { Ok(no_classes) } else { objects::class_array(thread, &classes) }
     };
     let parameters = method.signature().parameters().map(|parameter| loading::load_type(thread, class, parameter));

@@ -16,7 +16,7 @@ pub(super) struct Object {
     pub op: Op,
     pub length: Option<u32>,
     /// A field may hold another object's name.
-    pub fields: SmallVec<[(Access, Value); 4]>,
+    pub fields: SmallVec<(Access, Value), 4>,
     pub locks: u32,
 }
 
@@ -148,7 +148,7 @@ impl Rebuilder<'_> {
         if let Op::Box(class, _) = object.op {
             object.set(super::boxes::content(self.out.vm, class), args[0]);
         }
-        let name = self.name_object(Values::from_slice(&[allocation]), object.class);
+        let name = self.name_object(Values::from([allocation]), object.class);
         self.heap.objects.push((name, Form::Virtual(object)));
         Some(name)
     }

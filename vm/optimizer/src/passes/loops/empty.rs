@@ -27,7 +27,7 @@ impl Editor<'_> {
         let (first, bound) = (self.widen(counter.start), self.bound(counter));
         let trips = self.trips(counter, first, bound);
         let trips = self.long_by(Binary::Max, trips, 0);
-        let mut values = Values::from_slice(self.graph.jump_arguments(preheader));
+        let mut values = Values::from(self.graph.jump_arguments(preheader));
         for (value, increment) in values.iter_mut().zip(increments) {
             let ty = self.graph[*value].ty;
             let trips = if ty == Type::Long { trips } else { self.before(Op::Unary(Unary::Convert), ty, &[trips]) };

@@ -74,7 +74,7 @@ impl Editor<'_> {
     /// Makes a funnel lead to the first target while the counter is short of `end`, and else to the second.
     fn test_for_room(&mut self, funnel: BlockId, counter: &Counter, end: Value, targets: [(f32, BlockId); 2]) {
         let graph = &mut *self.graph;
-        let parameters = Values::from_slice(&graph[funnel].parameters);
+        let parameters = Values::from(&graph[funnel].parameters[..]);
         let index = graph[self.shape.header].parameters.iter().position(|&each| each == counter.parameter);
         let position = parameters[index.expect("the counter is a parameter")];
         let has_room = if counter.step > 0 { Condition::less(position, end) } else { Condition::less(end, position) };

@@ -300,7 +300,7 @@ impl Editor<'_> {
         let kernels: Vec<_> = reduced.iter().map(build).collect::<Option<_>>()?;
         let granule = kernels.iter().map(|kernel| kernel.2).max()?;
 
-        let entering = Values::from_slice(self.graph.jump_arguments(preheader));
+        let entering = Values::from(self.graph.jump_arguments(preheader));
         let (trips, mut leaving) = (self.whole_trips(counter), entering.clone());
         let trips = self.int_by(Binary::And, trips, -i64::from(granule));
         let (mut lowest, mut highest) = (FxHashMap::default(), FxHashMap::default());

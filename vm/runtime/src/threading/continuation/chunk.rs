@@ -54,10 +54,10 @@ impl Header {
 #[derive(Default)]
 pub(super) struct Survey {
     /// The stack pointer of each frame, innermost first, and last the end of the outermost.
-    bounds: SmallVec<[usize; 16]>,
+    bounds: SmallVec<usize, 16>,
     /// The words whose objects go to the chunk, in the order in which they come back.
-    sources: SmallVec<[*const usize; 64]>,
-    keepers: SmallVec<[Option<RootSlot>; 16]>,
+    sources: SmallVec<*const usize, 64>,
+    keepers: SmallVec<Option<RootSlot>, 16>,
     starts_with_stub: bool,
 }
 

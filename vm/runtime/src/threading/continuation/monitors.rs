@@ -83,7 +83,7 @@ impl Unmounted {
         notified.store(1, Ordering::SeqCst);
         // In any other state the library has yet to look at `notified`.
         let block = |old| matches!(old, state::WAIT | state::TIMED_WAIT).then_some(state::BLOCKED);
-        let _ = state.fetch_update(Ordering::SeqCst, Ordering::SeqCst, block);
+        let _ = state.try_update(Ordering::SeqCst, Ordering::SeqCst, block);
     }
 
     /// Has the thread scheduled, now that it has left the queue, which is still locked.
