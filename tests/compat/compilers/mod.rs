@@ -265,6 +265,11 @@ fn the_optimisers_form_and_machine_code_can_be_printed() {
 }
 
 #[test]
+fn optimised_methods_pass_each_other_more_arguments_than_there_are_registers() {
+    assert_same_as_hotspot(&[EAGER[0], EAGER[1], "-XX:-Inline"], &["Arithmetic"], 0);
+}
+
+#[test]
 fn narrower_vectors_give_the_same_results() {
     const AVX2: &str = "-XX:UseAVX=2";
     let with_routines =

@@ -47,11 +47,20 @@ fn short_positives(bytes: &[u8]) -> Option<i32> {
 /// single elements over.
 #[inline(always)]
 fn convert<T: Copy, U>(from: &[T], to: &mut [U], function: impl Fn(T) -> U + Copy) {
+    // The compiler would call `array::map` instead of inlining it.
+    #[inline(always)]
+    fn block<T: Copy, U, const N: usize>(from: [T; N], to: &mut [U; N], function: impl Fn(T) -> U) {
+        for index in 0..N {
+            to[index] = function(from[index]);
+        }
+    }
     #[inline(always)]
     fn in_blocks<T: Copy, U, const N: usize>(from: &[T], to: &mut [U], function: impl Fn(T) -> U + Copy) {
-        to.as_chunks_mut::<N>().0.iter_mut().zip(from.as_chunks().0).for_each(|(to, from)| *to = from.map(function));
+        for (to, from) in to.as_chunks_mut::<N>().0.iter_mut().zip(from.as_chunks().0) {
+            block(*from, to, function);
+        }
         if let (Some(to), Some(from)) = (to.last_chunk_mut::<N>(), from.last_chunk()) {
-            *to = from.map(function);
+            block(*from, to, function);
         }
     }
     let to = &mut to[..from.len()];
@@ -61,7 +70,10 @@ fn convert<T: Copy, U>(from: &[T], to: &mut [U], function: impl Fn(T) -> U + Cop
         8.. => in_blocks::<T, U, 8>(from, to, function),
         4.. => in_blocks::<T, U, 4>(from, to, function),
         0 => {}
-        length => [0, length / 2, length - 1].into_iter().for_each(|index| to[index] = function(from[index])),
+        length => {
+            let (middle, last) = (length / 2, length - 1);
+            (to[0], to[middle], to[last]) = (function(from[0]), function(from[middle]), function(from[last]));
+        }
     }
 }
 

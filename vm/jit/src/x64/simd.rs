@@ -36,7 +36,8 @@ fn is_mapped<T, V>(units: &[T]) -> bool {
 /// The first bytes of `units`, where that takes one instruction.
 #[inline(always)]
 pub(crate) fn peek<T>(units: &[T]) -> Option<Narrowest> {
-    is_mapped::<T, Narrowest>(units).then(|| Narrowest::load(units))
+    // SAFETY: the bytes are mapped.
+    is_mapped::<T, Narrowest>(units).then(|| unsafe { read_16(units.as_ptr().cast()) })
 }
 
 #[inline(always)]
@@ -64,19 +65,20 @@ macro_rules! method {
     };
 }
 
+/// # Safety
+/// 16 bytes at `start` are mapped.
+#[inline(always)]
+unsafe fn read_16(start: *const u8) -> __m128i {
+    let vector;
+    // SAFETY: callers pass mapped bytes, and assembly may read them whoever owns them.
+    unsafe { asm!("movdqu {}, [{}]", out(xmm_reg) vector, in(reg) start, options(pure, readonly, nostack)) };
+    vector
+}
+
 impl Vector for __m128i {
     const SIZE: usize = 16;
 
-    #[inline(always)]
-    fn load<T>(units: &[T]) -> Self {
-        load_past_end(units, |start| {
-            let vector;
-            // SAFETY: the bytes are mapped, and assembly may read them whoever owns them.
-            unsafe { asm!("movdqu {}, [{}]", out(xmm_reg) vector, in(reg) start, options(pure, readonly, nostack)) };
-            vector
-        })
-    }
-
+    method!(load<T>(units: &[T]) -> Self { load_past_end(units, |start| read_16(start)) });
     method!(splat<T>(unit: u16) -> Self {
         if size_of::<T>() == 1 { _mm_set1_epi8(unit as i8) } else { _mm_set1_epi16(unit as i16) }
     });
