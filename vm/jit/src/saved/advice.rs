@@ -18,6 +18,13 @@ impl Advice {
         Some(merapi_cache::decode_next(rest).expect("compiling saved code again takes the same advice"))
     }
 
+    /// The rest belongs to questions that will not be asked now.
+    pub fn stop_repeating(&mut self) {
+        if matches!(self, Self::Repeating(_)) {
+            *self = Self::Recording(Vec::new());
+        }
+    }
+
     pub fn record(&mut self, value: &impl Serialize) {
         if let Self::Recording(bytes) = self {
             merapi_cache::append_encoded(bytes, value);

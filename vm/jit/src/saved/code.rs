@@ -151,7 +151,8 @@ fn try_version(thread: &mut Thread, body: BodyRef, osr_bci: Option<u32>, index: 
             query.rely_on(class, Invariant::NotRedefined);
         }
     }
-    if !super::is_in_use() || !body.version().is_current() || !entry.value::<Transcript>(transcript)?.holds(&query) {
+    let transcript: Transcript = entry.value(transcript)?;
+    if !super::is_in_use() || !body.version().is_current() || !transcript.holds(&query) {
         return Some(Attempt::Mismatched);
     }
     let (mut machine, old_slots): SavedCode = entry.value(code)?;
@@ -159,9 +160,13 @@ fn try_version(thread: &mut Thread, body: BodyRef, osr_bci: Option<u32>, index: 
     machine.move_root_slots(|old| moves[&old]);
     let label = Label::next(body, 4, osr_bci);
     if merapi_cache::is_verifying() {
-        let recorder = Recorder::repeating(&query, entry.bytes(advice)?);
+        let recorder = Recorder::repeating(&query, &transcript, entry.bytes(advice)?);
         let afresh = thread.blocked(|| compiler::compile_again(&query, &recorder, label));
         if afresh.is_none_or(|afresh| merapi_cache::encode(&afresh) != merapi_cache::encode(&machine)) {
+            // Other threads have run meanwhile, and may have loaded a class or set a stable field.
+            if !transcript.holds(&query) {
+                return Some(Attempt::Mismatched);
+            }
             merapi_runtime::fatal(&format!(
                 "the cache's code for {} differs from what compiling gives",
                 *body.method()

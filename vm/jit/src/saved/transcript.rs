@@ -152,16 +152,18 @@ pub(crate) struct Recorder<'q> {
     query: &'q Query,
     notes: RefCell<Notes>,
     advice: RefCell<Advice>,
+    /// That of the compilation which is being repeated. The advice fits only while the answers are the same.
+    earlier: Option<&'q Transcript>,
 }
 
 impl<'q> Recorder<'q> {
     pub fn new(query: &'q Query) -> Self {
-        Self { query, notes: RefCell::default(), advice: Advice::Recording(Vec::new()).into() }
+        Self { query, notes: RefCell::default(), advice: Advice::Recording(Vec::new()).into(), earlier: None }
     }
 
     /// One that knows only as much as the compilation that was given this advice.
-    pub(super) fn repeating(query: &'q Query, advice: &'static [u8]) -> Self {
-        Self { advice: Advice::Repeating(advice).into(), ..Self::new(query) }
+    pub(super) fn repeating(query: &'q Query, earlier: &'q Transcript, advice: &'static [u8]) -> Self {
+        Self { advice: Advice::Repeating(advice).into(), earlier: Some(earlier), ..Self::new(query) }
     }
 
     /// For what steers the compilation, but cannot make its code wrong.
@@ -175,6 +177,9 @@ impl<'q> Recorder<'q> {
     fn if_known<T>(&self, ask: impl FnOnce(&Query) -> Option<T>) -> Option<T> {
         let was_known = self.advice.borrow_mut().repeated().unwrap_or(true);
         let found = was_known.then(|| ask(self.query)).flatten();
+        if was_known && found.is_none() {
+            self.advice.borrow_mut().stop_repeating();
+        }
         self.advice.borrow_mut().record(&found.is_some());
         found
     }
@@ -197,6 +202,9 @@ impl<'q> Recorder<'q> {
     fn note<T: Copy>(&self, found: Option<T>, question: Question, answer: impl FnOnce(T) -> Answer) -> Option<T> {
         let (entry, notes) = ((question, answer(found?)), &mut *self.notes.borrow_mut());
         if notes.asked.insert(entry.clone()) {
+            if self.earlier.is_some_and(|earlier| earlier.0.get(notes.transcript.0.len()) != Some(&entry)) {
+                self.advice.borrow_mut().stop_repeating();
+            }
             notes.transcript.0.push(entry);
         }
         found
